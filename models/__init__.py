@@ -1,0 +1,1 @@
+"""The vocabulary: MDPs, sufficient statistics, solvers and the NumPyro models."""

@@ -1,0 +1,131 @@
+"""A batch of MDPs and its Bellman operators.
+
+Draws are the last axis of every value array, so that a sparse lookup reads them side by side.
+"""
+
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from induct.models.pytree import pytree, static
+from induct.models.rows import Rows
+from induct.models.segments import Segments, take
+from induct.models.space import Space
+
+Values = Float[Array, "states draws"]
+RowValues = Float[Array, "rows draws"]
+# The probability of each row in its state; the last axis is 1 where all draws share the policy.
+RowPolicy = Float[Array, "rows #draws"]
+
+# With this few states, a written-out sum beats a matrix product.
+FEW_STATES = 12
+
+
+class Kernel(Protocol):
+    """Transition probabilities, however they are stored."""
+
+    def expect(self, values: Values) -> RowValues:
+        """Σ_s' P(s' | row) V(s')."""
+        ...
+
+    def dense(self) -> Float[Array, "draws rows states"]: ...
+
+
+@pytree
+class Dense:
+    probability: Float[Array, "draws rows states"]
+
+    def expect(self, values: Values) -> RowValues:
+        n_states = len(values)
+        if n_states <= FEW_STATES:
+            columns = self.probability.T
+            return sum((columns[s] * values[s] for s in range(1, n_states)), columns[0] * values[0])
+        return jnp.einsum(
+            "nrs,ns->nr", self.probability, values.T, precision=lax.Precision.HIGHEST
+        ).T
+
+    def dense(self) -> Float[Array, "draws rows states"]:
+        return self.probability
+
+
+@pytree
+class Listed:
+    """A few listed successors in each row. A successor may be listed twice."""
+
+    n_states: int = static()
+    successor: Int[Array, "rows slots"]
+    probability: Float[Array, "rows slots draws"]
+
+    def expect(self, values: Values) -> RowValues:
+        terms = self.probability * take(values, self.successor)
+        return Segments(*self.successor.shape).sum(terms.reshape(self.successor.size, -1))
+
+    def dense(self) -> Float[Array, "draws rows states"]:
+        n_rows, _, n_draws = self.probability.shape
+        empty = jnp.zeros((n_rows, self.n_states, n_draws), self.probability.dtype)
+        filled = empty.at[jnp.arange(n_rows)[:, None], self.successor].add(self.probability)
+        return jnp.moveaxis(filled, -1, 0)
+
+
+@pytree
+class MDP:
+    """Draws of an MDP, on the rows that are needed.
+
+    Attributes:
+        reward: The expected reward.
+        reward_sd: The noise of one reward about it, which only simulation needs.
+    """
+
+    rows: Rows
+    kernel: Kernel
+    reward: RowValues
+    reward_sd: Float[Array, "#rows #draws"]
+
+    @classmethod
+    def from_arrays(
+        cls,
+        transition: Float[Array, "*draws states actions states"],
+        reward: Float[Array, "*draws states actions"],
+    ) -> "MDP":
+        n_states, n_actions = reward.shape[-2:]
+        rows = Rows.all(Space.of(n_states, n_actions))
+        kernel = Dense(jnp.reshape(transition, (-1, rows.size, n_states)))
+        return cls(rows, kernel, jnp.reshape(reward, (-1, rows.size)).T, jnp.zeros((1, 1)))
+
+    @property
+    def n_states(self) -> int:
+        return self.rows.states.n_groups
+
+    @property
+    def n_draws(self) -> int:
+        return self.reward.shape[1]
+
+    def zero_values(self) -> Values:
+        return jnp.zeros((self.n_states, self.n_draws), self.reward.dtype)
+
+    def q_values(self, values: Values, discount: ArrayLike) -> RowValues:
+        """Q = R + γ P V."""
+        return self.reward + discount * self.kernel.expect(values)
+
+    def average(self, policy: RowPolicy, q: RowValues) -> Values:
+        """V(s) = Σ_a π(a | s) Q(s, a)."""
+        return self.rows.states.sum(policy * q)
+
+    def bellman(self, policy: RowPolicy, values: Values, discount: ArrayLike) -> Values:
+        """The paper's operator B^π_μ."""
+        return self.average(policy, self.q_values(values, discount))
+
+    def chain_matrix(self, policy: RowPolicy) -> Float[Array, "draws states states"]:
+        """P^π, the Markov chain that the policy induces."""
+        weighted = self.kernel.dense() * policy.T[..., None]
+        return jax.vmap(self.rows.states.sum)(weighted)
+
+
+def greedy(rows: Rows, space: Space, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
+    """The policy that takes the first best allowed action in each state."""
+    masked = jnp.where(space.allowed, rows.to_pairs(score, -jnp.inf), -jnp.inf)
+    chosen = (jnp.arange(space.n_actions) == masked.argmax(1)[:, None]) & space.allowed
+    return rows.of_policy(chosen.astype(score.dtype))

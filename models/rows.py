@@ -1,0 +1,108 @@
+"""The (s, a) rows that a computation needs, so that no others are drawn."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Int, Shaped
+
+from induct.models.pytree import pytree, static
+from induct.models.segments import Segments, take
+from induct.models.space import Space, padded_size
+from induct.models.table import Moments, Table, padded_outcomes
+
+
+@pytree
+class Rows:
+    """A sorted choice of pairs, and of the table's slots that belong to them.
+
+    Attributes:
+        states: The state of each row.
+        outcomes: The row of each chosen slot.
+        pair: s * n_actions + a of each row, or None for all pairs.
+        slot: The chosen slots, or None for all. An index past the table is padding.
+    """
+
+    n_actions: int = static()
+    states: Segments
+    outcomes: Segments
+    pair: Int[Array, "rows"] | None = None
+    slot: Int[Array, "outcomes"] | None = None
+
+    @classmethod
+    def all(cls, space: Space, table: Table | None = None) -> "Rows":
+        outcomes = Segments(space.n_pairs, 1) if table is None else table.pairs
+        return cls(space.n_actions, Segments(space.n_states, space.n_actions), outcomes)
+
+    @classmethod
+    def where(cls, used: Bool[np.ndarray, "states actions"], table: Table) -> "Rows":
+        """The rows marked in `used`, chosen on the host."""
+        n_states, n_actions = used.shape
+        pairs = np.flatnonzero(used)
+        states, pair = _grouped(pairs, pairs // n_actions, n_states, used.size, padded_size)
+        row_of_pair = np.full(used.size + 1, -1)
+        row_of_pair[pair] = np.arange(len(pair))
+        row = row_of_pair[_slot_pairs(table)]
+        slots = np.flatnonzero((row >= 0) & (np.asarray(table.count) > 0))
+        outcomes, slot = _grouped(slots, row[slots], len(pair), len(row), padded_outcomes)
+        return cls(n_actions, states, outcomes, jnp.asarray(pair), jnp.asarray(slot))
+
+    @property
+    def size(self) -> int:
+        return self.outcomes.n_groups
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The batch shape of a NumPyro site with one value a row."""
+        return (self.states.n_groups, self.n_actions) if self.pair is None else (self.size,)
+
+    def of_pairs(self, values: Shaped[Array, "states actions *rest"]) -> Shaped[Array, "rows ..."]:
+        flat = values.reshape(-1, *values.shape[2:])
+        return flat if self.pair is None else take(flat, self.pair)
+
+    def to_pairs(
+        self, values: Shaped[Array, "rows *rest"], fill: float
+    ) -> Shaped[Array, "states actions *rest"]:
+        rest = values.shape[1:]
+        if self.pair is not None:
+            filled = jnp.full((self.states.n_groups * self.n_actions, *rest), fill, values.dtype)
+            values = filled.at[self.pair].set(values, mode="drop")
+        return values.reshape(-1, self.n_actions, *rest)
+
+    def of_policy(self, policy: Shaped[Array, "states actions"]) -> Shaped[Array, "rows"]:
+        """As `of_pairs`, with 0 on padding rows."""
+        flat = policy.ravel()
+        return flat if self.pair is None else flat.at[self.pair].get(mode="fill", fill_value=0)
+
+    def of_slots(self, values: Shaped[Array, "slots *rest"]) -> Shaped[Array, "outcomes *rest"]:
+        return values if self.slot is None else values.at[self.slot].get(mode="fill", fill_value=0)
+
+    def rewards(self, table: Table) -> Moments:
+        """The reward moments of each chosen outcome."""
+        return Moments(*map(self.of_slots, table.rewards))
+
+
+def _slot_pairs(table: Table) -> Int[np.ndarray, "slots"]:
+    if table.pairs.index is None:
+        return np.arange(table.count.size) // table.pairs.width
+    return np.asarray(table.pairs.index)
+
+
+def _grouped(
+    items: Int[np.ndarray, "n"],
+    group: Int[np.ndarray, "n"],
+    n_groups: int,
+    fill: int,
+    padded: Callable[[int], int],
+) -> tuple[Segments, Int[np.ndarray, "padded"]]:
+    """Sorted items laid out in groups: of equal width if that wastes little, since it is faster."""
+    sizes = np.bincount(group, minlength=n_groups)
+    width, packed_size = max(int(sizes.max()), 1), padded(len(items))
+    if width == 1 or (len(items) > 4096 and n_groups * width <= 1.5 * packed_size):
+        laid = np.full((n_groups, width), fill, np.int32)
+        laid[group, np.arange(len(items)) - (np.cumsum(sizes) - sizes)[group]] = items
+        return Segments(n_groups, width), laid.ravel()
+    padding = (0, packed_size - len(items))
+    index = np.pad(group, padding, constant_values=n_groups).astype(np.int32)
+    laid = np.pad(items, padding, constant_values=fill).astype(np.int32)
+    return Segments(n_groups, index=jnp.asarray(index)), laid

@@ -1,0 +1,149 @@
+"""Exact values of known MDPs: of a fixed policy, and of the best one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from induct.models.mdp import MDP, Dense, RowPolicy, Values, greedy
+from induct.models.space import Space
+
+# Up to this size LU is faster than iterating.
+DIRECT_STATES = 48
+# Up to this many matrix entries, LU takes over where iteration fails, as on long cycles.
+FALLBACK_ENTRIES = 2**27
+MAX_KRYLOV_STEPS = 500
+MAX_SWEEPS = 200_000
+MAX_IMPROVEMENTS = 1000
+
+Operator = Callable[[Values], Values]
+
+
+def policy_value(
+    mdp: MDP, policy: RowPolicy, discount: ArrayLike, guess: Values | None = None
+) -> Values:
+    """The solution of V = B^π V in each draw; NaN in a draw that has none."""
+    reward = mdp.average(policy, mdp.reward)
+
+    def direct() -> Values:
+        system = jnp.eye(mdp.n_states) - discount * mdp.chain_matrix(policy)
+        return jnp.linalg.solve(system, reward.T[..., None])[..., 0].T
+
+    if mdp.n_states <= DIRECT_STATES:
+        return direct()
+    step = _chain_step(mdp, policy)
+
+    def system(values: Values) -> Values:
+        return values - discount * step(values)
+
+    values = _bicgstab(system, reward, jnp.zeros_like(reward) if guess is None else guess)
+    solved = _negligible(reward - system(values), values, slack=4)
+
+    def rescue() -> Values:
+        if mdp.n_draws * mdp.rows.size * mdp.n_states <= FALLBACK_ENTRIES:
+            return direct()
+        return _sweep(system, reward, jnp.where(solved, values, 0))
+
+    return lax.cond(solved.all(), lambda: values, rescue)
+
+
+def _chain_step(mdp: MDP, policy: RowPolicy) -> Operator:
+    """V -> P^π V. A dense kernel is averaged over actions once, not at every step."""
+    if isinstance(mdp.kernel, Dense):
+        return Dense(mdp.chain_matrix(policy)).expect
+    return lambda values: mdp.average(policy, mdp.kernel.expect(values))
+
+
+def _tolerance(values: Array) -> float:
+    """The Bellman residual that counts as solved, relative to the values."""
+    return 1e-10 if values.dtype == jnp.float64 else 5e-7
+
+
+def _dot(left: Values, right: Values) -> Float[Array, "draws"]:
+    return (left * right).sum(0)
+
+
+def _negligible(residual: Values, values: Values, slack: float = 1) -> Bool[Array, "draws"]:
+    bound = (slack * _tolerance(values)) ** 2 * _dot(values, values)
+    return (_dot(residual, residual) <= bound) & jnp.isfinite(bound)
+
+
+class _Krylov(NamedTuple):
+    steps: Array
+    values: Values
+    residual: Values
+    direction: Values
+    rho: Float[Array, "draws"]
+    active: Bool[Array, "draws"]
+
+
+def _bicgstab(system: Operator, target: Values, guess: Values) -> Values:
+    """BiCGSTAB on every draw at once. JAX's own would need the draws on the first axis."""
+    first = target - system(guess)
+    # A sparse reward, taken as the shadow vector, is soon orthogonal to the residual.
+    shadow = jnp.cos(jnp.arange(len(target), dtype=target.dtype) ** 1.5)[:, None]
+
+    def ratio(top: Array, bottom: Array) -> Array:
+        return jnp.where(bottom == 0, 0, top / bottom)
+
+    def advance(at: _Krylov) -> _Krylov:
+        moved = system(at.direction)
+        alpha = at.active * ratio(at.rho, _dot(shadow, moved))
+        halfway = at.residual - alpha * moved
+        turned = system(halfway)
+        omega = at.active * ratio(_dot(turned, halfway), _dot(turned, turned))
+        values = at.values + alpha * at.direction + omega * halfway
+        residual = halfway - omega * turned
+        rho = _dot(shadow, residual)
+        beta = ratio(rho * alpha, at.rho * omega)
+        direction = residual + beta * (at.direction - omega * moved)
+        active = at.active & ~_negligible(residual, values) & jnp.isfinite(rho)
+        return _Krylov(at.steps + 1, values, residual, direction, rho, active)
+
+    start = _Krylov(
+        jnp.int32(0), guess, first, first, _dot(shadow, first), ~_negligible(first, guess)
+    )
+    return lax.while_loop(
+        lambda at: at.active.any() & (at.steps < MAX_KRYLOV_STEPS), advance, start
+    ).values
+
+
+def _sweep(system: Operator, target: Values, guess: Values) -> Values:
+    """Value iteration: slow, and sure wherever there is a solution."""
+
+    def advance(state: tuple[Array, Values, Array]) -> tuple[Array, Values, Array]:
+        sweeps, values, _ = state
+        residual = target - system(values)
+        return sweeps + 1, values + residual, _negligible(residual, values)
+
+    start = (jnp.int32(0), guess, jnp.zeros(guess.shape[1], bool))
+    _, values, solved = lax.while_loop(
+        lambda state: ~state[2].all() & (state[0] < MAX_SWEEPS), advance, start
+    )
+    return jnp.where(solved, values, jnp.nan)
+
+
+def optimal_policy(
+    mdp: MDP, space: Space, discount: ArrayLike, policy: Float[Array, "rows"]
+) -> tuple[Float[Array, "rows"], Values]:
+    """Policy iteration from `policy` on a single MDP: the best policy and its value."""
+    State = tuple[Array, Array, Values, Array]
+
+    def improve(state: State) -> State:
+        rounds, policy, guess, _ = state
+        values = policy_value(mdp, policy[:, None], discount, guess)
+        q = mdp.q_values(values, discount)
+        best = greedy(mdp.rows, space, q[:, 0])
+        # A gain within rounding error is no reason to switch: ties would cycle.
+        gain = mdp.average((best - policy)[:, None], q)[:, 0]
+        switch = gain > 4 * _tolerance(values) * abs(values).max()
+        policy = jnp.where(mdp.rows.states.spread(switch), best, policy)
+        return rounds + 1, policy, values, switch.any()
+
+    start = (jnp.int32(0), policy, mdp.zero_values(), jnp.bool_(True))
+    _, policy, values, _ = lax.while_loop(
+        lambda state: state[3] & (state[0] < MAX_IMPROVEMENTS), improve, start
+    )
+    return policy, values
