@@ -1,0 +1,99 @@
+"""The protocol that every agent follows, and the part that model-based agents share."""
+
+from typing import Any, NamedTuple, Protocol
+
+import jax
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from induct.inference.posterior import MDPPosterior
+from induct.models.prior import MDPPrior
+from induct.models.pytree import pytree, static
+from induct.models.space import Space
+from induct.models.table import Table, Transitions
+
+Policy = Float[Array, "states actions"]
+
+
+@pytree
+class Task:
+    """What an agent is told.
+
+    Attributes:
+        prior: For the agents that keep a belief over MDPs.
+        width: Slots a pair for a `Table`. The caller widens tables in the agent's state as needed.
+        linked: The value prior and the link, for the agents that plan from Method 2 or 3.
+    """
+
+    space: Space
+    discount: Float[ArrayLike, ""]
+    prior: MDPPrior
+    width: int = static(default=1)
+    linked: Any = None
+
+
+class Agent(Protocol):
+    """Three pure JAX functions over a state, which is any pytree of arrays.
+
+    Two attributes are optional. `ignores_order = True` lets batches come pooled, each distinct
+    transition once with its count, which is faster. `replan_every = n` makes a replan every n steps
+    the agent's default, in place of the paper's steps k(k + 1) / 2.
+    """
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Any: ...
+
+    def observe(self, task: Task, state: Any, batch: Transitions) -> Any: ...
+
+    def replan(self, key: PRNGKeyArray, task: Task, state: Any) -> tuple[Any, Policy]:
+        """The policy to follow until the next replan. It must take allowed actions only."""
+        ...
+
+
+class Knowledge(NamedTuple):
+    """The statistics, the state of the prior's sampler, and what the planner keeps for itself."""
+
+    table: Table
+    latent: Any
+    memory: Any
+
+
+class ModelBased:
+    """An agent that plans from the posterior over MDPs. A subclass supplies `plan`."""
+
+    ignores_order = True
+
+    def first_memory(self, task: Task) -> Any:
+        return None
+
+    def plan(
+        self, key: PRNGKeyArray, task: Task, posterior: MDPPosterior, memory: Any
+    ) -> tuple[Any, Policy]:
+        raise NotImplementedError
+
+    def init(self, key: PRNGKeyArray, task: Task) -> Knowledge:
+        table = Table.empty(task.space, task.width)
+        return Knowledge(table, task.prior.init(key, task.space, table), self.first_memory(task))
+
+    def observe(self, task: Task, state: Knowledge, batch: Transitions) -> Knowledge:
+        return state._replace(table=state.table.add(task.space, batch))
+
+    def replan(self, key: PRNGKeyArray, task: Task, state: Knowledge) -> tuple[Knowledge, Policy]:
+        sweep_key, plan_key = jax.random.split(key)
+        posterior = MDPPosterior(task.prior, task.space, state.table, state.latent).swept(sweep_key)
+        memory, policy = self.plan(plan_key, task, posterior, state.memory)
+        return Knowledge(state.table, posterior.latent, memory), policy
+
+
+@jax.tree_util.register_static
+class _Opaque:
+    """Carries through `jit` an agent that is a plain object."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.agent, name)
+
+
+def as_pytree(agent: Agent) -> Agent:
+    is_leaf = jax.tree_util.all_leaves([agent])
+    return _Opaque(agent) if is_leaf else agent

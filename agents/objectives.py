@@ -1,0 +1,63 @@
+"""What a planner maximises: a function of weighted value particles, on the last axis."""
+
+from typing import Protocol
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from induct.models.pytree import pytree
+
+Particles = Float[Array, "*batch draws"]
+Weights = Float[Array, "draws"]
+Score = Float[Array, "*batch"]
+
+
+class Objective(Protocol):
+    def __call__(self, values: Particles, weights: Weights) -> Score: ...
+
+
+@pytree
+class Mean:
+    def __call__(self, values: Particles, weights: Weights) -> Score:
+        return (values * weights).sum(-1)
+
+
+@pytree
+class Optimism:
+    """The mean plus `sds` standard deviations."""
+
+    sds: float = 1.0
+
+    def __call__(self, values: Particles, weights: Weights) -> Score:
+        mean = Mean()(values, weights)
+        return mean + self.sds * jnp.sqrt(Mean()((values - mean[..., None]) ** 2, weights))
+
+
+def _ranked(values: Particles, weights: Weights) -> tuple[Particles, Particles, Particles]:
+    """The sorted values, their weights, and the weight below each."""
+    order = jnp.argsort(values, -1)
+    ordered = weights[order]
+    return jnp.take_along_axis(values, order, -1), ordered, jnp.cumsum(ordered, -1) - ordered
+
+
+@pytree
+class Quantile:
+    """The value that a share `level` of the posterior lies below."""
+
+    level: float = 0.1
+
+    def __call__(self, values: Particles, weights: Weights) -> Score:
+        ranked, _, below = _ranked(values, weights)
+        rank = jnp.maximum((below < self.level - 1e-7).sum(-1, keepdims=True) - 1, 0)
+        return jnp.take_along_axis(ranked, rank, -1)[..., 0]
+
+
+@pytree
+class CVaR:
+    """The mean of the worst share `level` of the posterior."""
+
+    level: float = 0.1
+
+    def __call__(self, values: Particles, weights: Weights) -> Score:
+        ranked, weight, below = _ranked(values, weights)
+        return (ranked * jnp.clip(self.level - below, 0, weight)).sum(-1) / self.level

@@ -1,0 +1,1 @@
+"""Agents in environments: the compiled loop, sweeps over seeds, and the paper's figures."""

@@ -1,0 +1,142 @@
+"""Acting, observing and replanning, compiled together for a group of seeds."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from induct.agents.base import Agent, Policy, Task, as_pytree
+from induct.experiments.schedule import STRETCHES, Chunk, Replan, chunks
+from induct.experiments.stepping import Position, Simulator
+
+# Agents that need the order of transitions get them in batches of at most this many.
+ORDERED_BATCH = 256
+
+
+class Run(NamedTuple):
+    agent_key: PRNGKeyArray
+    world_key: PRNGKeyArray
+    agent_state: Any
+    policy: Policy
+    position: Position
+
+
+class Tally(NamedTuple):
+    """A stretch's reward and summed optimality gaps, and where it ended."""
+
+    reward: Float[Array, "..."]
+    gap: Float[Array, "..."]
+    position: Position
+
+
+class History(NamedTuple):
+    """Running totals at the recorded steps, with seeds first, and the last policy followed."""
+
+    reward: Float[np.ndarray, "seeds records"]
+    gap: Float[np.ndarray, "seeds records"]
+    state: Int[np.ndarray, "seeds records"]
+    clock: Int[np.ndarray, "seeds records"]
+    episodes: Int[np.ndarray, "seeds records"]
+    policy: Float[np.ndarray, "seeds states actions"]
+
+
+def lanes(task: Task) -> int:
+    """How many seeds share a compiled call, which pays only where the MDP is small.
+
+    It does not depend on how many seeds are wanted: a seed must meet the same arithmetic always.
+    """
+    return 8 if task.space.n_pairs * task.space.n_states <= 512 else 1
+
+
+def _over_lanes(function: Callable[..., Any], runs: Any) -> Any:
+    """`vmap`, except that one lane keeps its branches as branches."""
+    if len(jax.tree.leaves(runs)[0]) > 1:
+        return jax.vmap(function)(runs)
+    return jax.tree.map(lambda x: x[None], function(jax.tree.map(lambda x: x[0], runs)))
+
+
+@jax.jit
+def _begin(agent: Agent, task: Task, world: Simulator, seeds: Int[Array, "lanes"]) -> Run:
+    def begin(seed: Array) -> Run:
+        init_key, reset_key, agent_key, world_key = jax.random.split(jax.random.key(seed), 4)
+        state, policy = agent.init(init_key, task), task.space.uniform_policy()
+        return Run(agent_key, world_key, state, policy, world.reset(reset_key))
+
+    return _over_lanes(begin, seeds)
+
+
+@partial(jax.jit, static_argnames="capacity")
+def _advance(
+    agent: Agent,
+    task: Task,
+    world: Simulator,
+    gaps: Float[Array, "outcomes"],
+    runs: Run,
+    chunk: Chunk,
+    capacity: int | None,
+) -> tuple[Run, Tally]:
+    def replan(time: Array, run: Run) -> Run:
+        state, policy = agent.replan(jax.random.fold_in(run.agent_key, time), task, run.agent_state)
+        return run._replace(agent_state=state, policy=policy.astype(run.policy.dtype))
+
+    def stretch(i: Array, carry: tuple[Run, Tally]) -> tuple[Run, Tally]:
+        runs, tallies = carry
+        time, length = jnp.asarray(chunk.start)[i], jnp.asarray(chunk.length)[i]
+        due = jnp.asarray(chunk.replans)[i]
+        runs = lax.cond(due, partial(_over_lanes, partial(replan, time)), lambda runs: runs, runs)
+        edges = _over_lanes(world.edges, runs.policy)
+        # One seed at a time: XLA compiles a scalar loop into a single tight function.
+        position, outcome, count = lax.map(
+            lambda lane: world.walk(*lane, time, length, capacity),
+            (runs.world_key, edges, runs.position),
+        )
+        state = _over_lanes(
+            lambda lane: agent.observe(task, lane[0], world.transitions(*lane[1:])),
+            (runs.agent_state, outcome, count),
+        )
+        tally = Tally(*((count * each[outcome]).sum(-1) for each in (world.reward, gaps)), position)
+        tallies = jax.tree.map(lambda whole, new: whole.at[i].set(new), tallies, tally)
+        return runs._replace(agent_state=state, position=position), tallies
+
+    whole = jnp.zeros((STRETCHES, len(runs.policy)), jnp.int32)
+    blank = Tally(whole.astype(float), whole.astype(float), Position(whole, whole, whole))
+    return lax.fori_loop(0, chunk.size, stretch, (runs, blank))
+
+
+def interact(
+    agent: Agent,
+    task: Task,
+    world: Simulator,
+    gaps: Float[np.ndarray, "outcomes"],
+    seeds: Sequence[int],
+    records: Int[np.ndarray, "records"],
+    replan: Replan,
+    on_progress: Callable[[int], Any] = lambda steps: None,
+) -> History:
+    """Runs up to `lanes(task)` seeds to the last recorded step."""
+    capacity: int | None = None
+    if not getattr(agent, "ignores_order", False):
+        capacity = ORDERED_BATCH
+    if isinstance(replan, int) and replan <= min(world.reward.size, ORDERED_BATCH):
+        capacity = replan
+    agent = as_pytree(agent)
+    runs = _begin(agent, task, world, np.resize(np.array(seeds, np.uint32), lanes(task)))
+    totals = np.zeros((2, lanes(task)))
+    recorded = []
+    for chunk in chunks(records, replan, capacity):
+        runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity)
+        reward, gap, position = jax.tree.map(lambda x: np.asarray(x)[: chunk.size], tallies)
+        # Totals are kept on the host: float32 would lose small rewards.
+        running = totals[:, None] + np.cumsum([reward, gap], 1, float)
+        totals = running[:, -1]
+        wanted = np.isin((chunk.start + chunk.length)[: chunk.size], records)
+        if wanted.any():
+            recorded.append([column[wanted] for column in (*running, *position)])
+        on_progress(int(chunk.length.sum()) * len(seeds))
+    columns = [np.concatenate(column).T for column in zip(*recorded, strict=True)]
+    return History(*(column[: len(seeds)] for column in (*columns, np.asarray(runs.policy))))

@@ -1,0 +1,45 @@
+"""A fixed policy's transitions in an environment."""
+
+from functools import partial
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from induct.environments.tabular import Environment
+from induct.experiments.stepping import Position, Simulator
+
+BLOCK = 2**16
+
+
+@jax.jit
+def _reset(seed: Array, world: Simulator) -> Position:
+    return world.reset(jax.random.split(jax.random.key(seed))[0])
+
+
+@partial(jax.jit, static_argnames="capacity")
+def _walk(
+    seed: Array, world: Simulator, policy: Array, at: Position, time: Array, n: Array, capacity: int
+) -> tuple[Position, Array]:
+    key = jax.random.split(jax.random.key(seed))[1]
+    return world.walk(key, world.edges(policy), at, time, n, capacity)[:2]
+
+
+def roll_out(
+    env: Environment, policy: Float[np.ndarray, "states actions"], steps: int, seed: int
+) -> tuple[Int[np.ndarray, "steps"], Bool[np.ndarray, "steps"]]:
+    """The index of each step's outcome in the environment's arrays, and whether time ran out."""
+    world = Simulator.of(env)
+    capacity = max(BLOCK, world.reward.size)
+    at, blocks = _reset(seed, world), []
+    for time in range(0, steps, capacity):
+        n = min(capacity, steps - time)
+        at, block = _walk(seed, world, policy, at, np.int32(time), np.int32(n), capacity)
+        blocks.append(np.asarray(block)[:n])
+    outcome = np.concatenate(blocks)
+    terminated = env.terminated.ravel()[outcome]
+    if env.time_limit is None:
+        return outcome, np.zeros(steps, bool)
+    step = np.arange(1, steps + 1)
+    last_end = np.maximum.accumulate(np.where(terminated, step, 0))
+    return outcome, ~terminated & ((step - last_end) % env.time_limit == 0)

@@ -1,0 +1,98 @@
+"""Several agents and many seeds in one environment, as one labelled dataset."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from jaxtyping import Float, Int
+
+from induct.agents.base import Agent, Task
+from induct.environments.optimum import gain_and_gaps, optimal_returns
+from induct.environments.tabular import Environment
+from induct.experiments.loop import History, interact, lanes
+from induct.experiments.schedule import Replan
+from induct.experiments.stepping import Simulator
+from induct.inference.parallel import Progress, in_threads
+
+
+@dataclass(frozen=True)
+class Entrant:
+    agent: Agent
+    task: Task
+    replan: Replan
+
+
+@dataclass(frozen=True)
+class Job:
+    """The seeds of one agent that share a compiled call."""
+
+    name: str
+    entrant: Entrant
+    env: Environment
+    gaps: Float[np.ndarray, "states actions"]
+    seeds: Sequence[int]
+    records: Int[np.ndarray, "records"]
+
+    def run(self, on_progress: Progress = lambda steps: None) -> History:
+        entrant, slots = self.entrant, self.env.probability.shape[-1]
+        return interact(
+            entrant.agent,
+            entrant.task,
+            Simulator.of(self.env),
+            np.repeat(self.gaps.ravel(), slots),
+            self.seeds,
+            self.records,
+            entrant.replan,
+            on_progress,
+        )
+
+
+def _episodic_regret(
+    env: Environment, history: History
+) -> Float[np.ndarray, "runs records"] | None:
+    """The optimal return of each episode begun, less the reward got and the best still to get."""
+    best = optimal_returns(env)
+    if best is None:
+        return None
+    to_come = best[np.minimum(history.clock, len(best) - 1), history.state]
+    return (history.episodes + 1) * (env.start @ best[0]) - to_come - history.reward
+
+
+def sweep(
+    env: Environment,
+    entrants: Mapping[str, Entrant],
+    seeds: Sequence[int],
+    records: Int[np.ndarray, "records"],
+    on_progress: Progress = lambda steps: None,
+) -> xr.Dataset:
+    optimum = gain_and_gaps(env)
+    gaps = np.zeros(env.allowed.shape) if optimum is None else optimum[1]
+    jobs = [
+        Job(name, entrant, env, gaps, seeds[first : first + lanes(entrant.task)], records)
+        for name, entrant in entrants.items()
+        for first in range(0, len(seeds), lanes(entrant.task))
+    ]
+    histories = in_threads(Job.run, jobs, on_progress)
+    history = History(*(np.concatenate(column) for column in zip(*histories, strict=True)))
+
+    def by_run(values: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
+        return ("agent", "seed", *dims), values.reshape(
+            len(entrants), len(seeds), *values.shape[1:]
+        )
+
+    variables = {
+        "cumulative_reward": by_run(history.reward, "step"),
+        "policy": by_run(history.policy[:, : len(env.states)], "state", "action"),
+    }
+    regret = _episodic_regret(env, history) if env.episodic else optimum and history.gap
+    if regret is not None:
+        variables["regret"] = by_run(regret, "step")
+    coords = {
+        "agent": list(entrants),
+        "seed": list(seeds),
+        "step": records,
+        "state": np.array(env.states),
+        "action": np.array(env.actions),
+    }
+    return xr.Dataset(variables, coords, {} if optimum is None else {"optimal_gain": optimum[0]})
