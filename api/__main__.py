@@ -1,0 +1,3 @@
+from induct.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,140 @@
+"""A prior conditioned on a log."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Int
+
+from induct.endings import Endings, find_endings
+from induct.inference.direct import warmed_up
+from induct.inference.posterior import MDPPosterior
+from induct.labels import Labels
+from induct.log import Log
+from induct.models.prior import MDPPrior
+from induct.models.space import Space, padded_size
+from induct.models.table import Table, tabulate
+from induct.priors.declaration import Frame
+from induct.priors.prior import Prior, as_prior
+from induct.reading import read_log
+from induct.sheets import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A belief as arrays, in float64. Use it within `jax.enable_x64(True)`."""
+
+    frame: Frame
+    prior: MDPPrior
+    table: Table
+    _chains: dict[tuple[int, int], MDPPosterior] = field(default_factory=dict)
+
+    @property
+    def space(self) -> Space:
+        return self.frame.space
+
+    def chain(self, seed: int, index: int = 0) -> MDPPosterior:
+        """A posterior that is ready to draw from. The latest seed's are kept."""
+        if (ready := self._chains.get((seed, index))) is None:
+            for stale in [key for key in list(self._chains) if key[0] != seed]:
+                self._chains.pop(stale, None)
+            ready = warmed_up(seed, self.prior, self.space, self.table, index)
+            self._chains[seed, index] = ready
+        return ready
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """The posterior over MDPs. `fit` makes one."""
+
+    log: Log
+    prior: Prior
+    endings: Endings
+
+    @property
+    def states(self) -> Labels:
+        return self.endings.log.states
+
+    @property
+    def actions(self) -> Labels:
+        return self.endings.log.actions
+
+    @property
+    def n_states(self) -> int:
+        """The labelled states, and the unlabelled terminal one if there is one."""
+        return len(self.states) + (self.endings.end is not None)
+
+    def _encode(self, size: int) -> Encoded:
+        log = self.endings.log.select(~self.endings.log.censored)
+        allowed = np.zeros((size, len(self.actions)), bool)
+        allowed[: len(self.states)] = ~self.endings.terminal[:, None]
+        with jax.enable_x64(True):
+            space = Space(jnp.asarray(allowed), jnp.asarray(np.arange(size) < self.n_states))
+            frame = Frame(self.states, self.actions, space, self.endings.end, log)
+            prior = self.prior.build(frame)
+            table = tabulate(
+                space, log.state, log.action, np.nan_to_num(log.reward), log.next_state
+            )
+        return Encoded(frame, prior, table)
+
+    @cached_property
+    def exact(self) -> Encoded:
+        """With arrays of exactly `n_states` states."""
+        return self._encode(self.n_states)
+
+    @cached_property
+    def padded(self) -> Encoded:
+        """With the states rounded up, so that logs of similar size share compiled programs."""
+        size = padded_size(self.n_states, digits=3 if self.n_states < 256 else 4)
+        return self.exact if size == self.n_states else self._encode(size)
+
+    def choices(self, size: int, seen_only: bool = False) -> Int[np.ndarray, "size actions"]:
+        """How often each action was taken in each state; if `seen_only`, with its outcome seen."""
+        log = self.endings.log
+        pair = log.state.astype(np.int64) * len(self.actions) + log.action
+        counts = np.bincount(
+            pair[~log.censored] if seen_only else pair, minlength=size * len(self.actions)
+        )
+        return counts.reshape(size, -1)
+
+    def model(self, observed: bool = True) -> None:
+        """The NumPyro model, for `MCMC` or, with `observed=False`, for prior `Predictive` draws."""
+        space, table = self.exact.space, self.exact.table
+        self.exact.prior.model(space, jax.tree.map(_native, table) if observed else None)
+
+    def __repr__(self) -> str:
+        return (
+            f"Belief over {len(self.states):,} states and {len(self.actions):,} actions, from "
+            f"{len(self.log):,} rows in {self.log.n_episodes:,} episodes\n{self.prior!r}"
+        )
+
+
+def _native(array: jax.Array) -> jax.Array:
+    """In the precision that the caller's JAX is set to."""
+    return jnp.asarray(np.asarray(array))
+
+
+def fit(log: Log | Source, prior: Any = None, *, terminal: Any = None) -> Belief:
+    """The posterior over MDPs given a log.
+
+    Args:
+        log: From `read_log`, or anything that it reads.
+        prior: A `Prior`, "paper", the path of a TOML file, or a NumPyro model.
+        terminal: The states in which episodes end, where the log has no flags to tell.
+            "never-left" is every state that the log never leaves, and "none" says that there are none.
+    """
+    log, prior = read_log(log), as_prior(prior)
+    if isinstance(terminal, str | int):
+        terminal = [terminal]
+    if not log.has_rewards:
+        raise ValueError(
+            "The log has no column 'reward'. Name it with reward='NAME' (--column reward=NAME) or "
+            "cost='NAME', or declare known rewards in the prior."
+        )
+    belief = Belief(log, prior, find_endings(log, terminal))
+    belief.endings.require_settled(1)
+    _ = belief.padded  # Mistakes in the declaration surface here, not at first use.
+    return belief

@@ -1,0 +1,106 @@
+"""Agents learning in an environment."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import xarray as xr
+
+from induct import checks
+from induct.entrants import make_entrant, prior_for
+from induct.experiments.schedule import recorded_steps
+from induct.experiments.sweep import sweep
+from induct.files import stamp
+from induct.labels import Labels
+from induct.progress import progress_bar
+from induct.worlds import environment
+
+MAX_STEPS = 2 * 10**9
+MAX_SEEDS = 100_000
+
+
+def _named(agents: Any) -> dict[str, Any]:
+    if isinstance(agents, Mapping):
+        named = {str(name): agent for name, agent in agents.items()}
+    else:
+        listed = list(agents) if isinstance(agents, list | tuple) else [agents]
+        named = {a if isinstance(a, str) else type(a).__name__: a for a in listed}
+        if len(named) < len(listed):
+            raise ValueError("Two agents have the same name. To name them, pass a dict.")
+    if not named:
+        raise ValueError("There is no agent to run.")
+    return named
+
+
+def _seeds(seeds: int | Iterable[int], first: int) -> list[int]:
+    if not isinstance(seeds, Iterable):
+        seeds = range(checks.seed(first), first + checks.whole("seeds", seeds, 1, MAX_SEEDS))
+    listed = [checks.seed(seed) for seed in seeds]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError("seeds must be a number, or a list of different seeds.")
+    return listed
+
+
+def run(
+    env: Any,
+    agents: Any = "bbi",
+    *,
+    steps: int,
+    seeds: int | Iterable[int] = 1,
+    prior: Any = None,
+    discount: float = 0.99,
+    replan: str | int | None = None,
+    known_rewards: bool = False,
+    seed: int = 0,
+    records: int = 200,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Runs each agent once for each seed.
+
+    Args:
+        env: Anything that `environment` takes.
+        agents: A name or an agent, a list of them, or a dict that names them.
+        seeds: How many, counting from `seed`, or a list.
+        replan: "triangular" for steps k(k + 1) / 2, or an interval; by default the agent's own.
+        known_rewards: Tell the agents the expected reward of each (s, a).
+        records: About how many steps to record.
+
+    Returns:
+        `cumulative_reward` and, where it is defined, `regret`, by agent, seed and step; and the
+        last `policy` of each run.
+    """
+    env, named, listed = environment(env), _named(agents), _seeds(seeds, seed)
+    steps = checks.whole("steps", steps, 1, MAX_STEPS)
+    entrants = {
+        name: make_entrant(
+            agent,
+            Labels("state", env.states),
+            Labels("action", env.actions),
+            env.agent_space(),
+            prior=prior,
+            discount=discount,
+            replan=replan,
+            width=env.probability.shape[-1],
+            known_rewards=env.expected_reward if known_rewards else None,
+        )
+        for name, agent in named.items()
+    }
+    recorded = recorded_steps(steps, checks.whole("records", records, 1, 10**6))
+    settings = {
+        "environment": env.name,
+        "steps": steps,
+        "seed": listed[0],
+        "seeds": listed,
+        "discount": discount,
+        "known_rewards": known_rewards,
+        "agents": {
+            name: {
+                "agent": repr(entrant.agent),
+                "replan": entrant.replan,
+                "prior": repr(prior_for(named[name], prior)),
+            }
+            for name, entrant in entrants.items()
+        },
+    }
+    with progress_bar(steps * len(listed) * len(named), " steps", progress) as advance:
+        results = sweep(env, entrants, listed, recorded, advance)
+    return results.assign_attrs(stamp("run", settings))

@@ -1,0 +1,71 @@
+"""An environment from its name or its file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from induct import checks
+from induct.environments.catalogue import CATALOGUE, SIZED
+from induct.environments.grids import grid
+from induct.environments.tabular import Environment
+from induct.labels import Labels
+from induct.sheets import Sheet, read_sheet
+
+OUTCOME_COLUMNS = ("state", "action", "probability", "next_state", "reward")
+
+
+def environment(source: Any, *, size: int | None = None) -> Environment:
+    """A built-in task by name, a table of outcomes, or a text map in a `.txt` or `.map` file.
+
+    A table has the columns `state, action, probability, next_state, reward[, terminated]`, and its
+    first row's state is the start. `size`, or a name such as "riverswim:20", sizes a chain.
+    """
+    name, _, suffix = source.partition(":") if isinstance(source, str) else ("", "", "")
+    if name in CATALOGUE and suffix:
+        size = checks.whole("The size", int(suffix) if suffix.isdigit() else suffix)
+    if size is not None:
+        checks.one_of("environment with a size", name or source, SIZED)
+        return CATALOGUE[name](checks.whole("size", size))
+    if name in CATALOGUE:
+        return CATALOGUE[name]()
+    if isinstance(source, Environment):
+        return source
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if not path.is_file():
+            raise ValueError(
+                f"{checks.unknown('environment', str(source), CATALOGUE)} Or give a file."
+            )
+        if path.suffix.lower() in (".txt", ".map"):
+            return grid(path.read_text(encoding="utf-8-sig"), name=path.name)
+    return _from_outcomes(read_sheet(source, "the outcomes"))
+
+
+def _from_outcomes(sheet: Sheet) -> Environment:
+    state, action, chance, after, reward = map(sheet.require, OUTCOME_COLUMNS)
+    sheet.allow_only(*OUTCOME_COLUMNS, "terminated")
+    states = Labels.sorted("state", sheet.texts(state)[1] + sheet.texts(after)[1])
+    actions = Labels.sorted("action", sheet.texts(action)[1])
+    probability, ends = sheet.numbers(chance), sheet.find("terminated")
+    for row in np.flatnonzero((probability < 0) | (probability > 1))[:1]:
+        sheet.fail(row, f"the probability {probability[row]:g} is not from 0 to 1.")
+    origin, choice = sheet.positions(state, states), sheet.positions(action, actions)
+    total = np.bincount(origin * len(actions) + choice, probability)[origin * len(actions) + choice]
+    for row in np.flatnonzero(abs(total - 1) > 2e-3)[:1]:
+        sheet.fail(
+            row,
+            f"the probabilities of state {states[origin[row]]!r} and action "
+            f"{actions[choice[row]]!r} sum to {total[row]:.6g}, not to 1.",
+        )
+    outcomes = zip(
+        origin,
+        choice,
+        probability / total,
+        sheet.positions(after, states),
+        sheet.numbers(reward),
+        np.zeros(len(sheet)) if ends is None else sheet.flags(ends),
+        strict=True,
+    )
+    return Environment.from_outcomes(sheet.name, outcomes, states, actions, start=int(origin[0]))

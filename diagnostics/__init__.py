@@ -1,0 +1,1 @@
+"""ArviZ export, checks, plots and the report."""
