@@ -5,6 +5,7 @@ from typing import Protocol
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from induct.models.linalg import total
 from induct.models.pytree import pytree
 
 Particles = Float[Array, "*batch draws"]
@@ -19,7 +20,7 @@ class Objective(Protocol):
 @pytree
 class Mean:
     def __call__(self, values: Particles, weights: Weights) -> Score:
-        return (values * weights).sum(-1)
+        return total(values * weights)
 
 
 @pytree

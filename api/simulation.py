@@ -34,7 +34,7 @@ def simulate(
     outcome, truncated = roll_out(env, chances[0], steps, checks.seed(seed))
     state, action, _ = np.unravel_index(outcome, env.probability.shape)
     after, terminated = env.next_state.ravel()[outcome], env.terminated.ravel()[outcome]
-    episode = np.cumsum(np.append(0, (terminated | truncated)[:-1]))
+    episode = np.cumsum(terminated | truncated) - (terminated | truncated)
     truncated[-1] = not terminated[-1]
     reward = env.reward.ravel()[outcome]
     log = Log(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -130,7 +131,7 @@ def interact(
     recorded = []
     for chunk in chunks(records, replan, capacity):
         runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity)
-        reward, gap, position = jax.tree.map(lambda x: np.asarray(x)[: chunk.size], tallies)
+        reward, gap, position = jax.tree.map(itemgetter(slice(chunk.size)), jax.device_get(tallies))
         # Totals are kept on the host: float32 would lose small rewards.
         running = totals[:, None] + np.cumsum([reward, gap], 1, float)
         totals = running[:, -1]

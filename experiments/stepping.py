@@ -10,12 +10,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from induct.agents.base import Policy
 from induct.environments.tabular import Environment
 from induct.models import variates
+from induct.models.linalg import search
 from induct.models.pytree import pytree, static
 from induct.models.segments import take
 from induct.models.table import Transitions
 
-# Up to this many choices, comparing with all of them beats bisection.
-FEW_CHOICES = 32
 NO_LIMIT = np.iinfo(np.int32).max
 
 
@@ -33,18 +32,6 @@ def _upper_edges(probability: Float[Array, "... choices"]) -> Float[Array, "... 
     index = jnp.arange(probability.shape[-1])
     last = jnp.where(probability > 0, index, 0).max(-1, keepdims=True)
     return jnp.where(index >= last, 2, total / total[..., -1:])
-
-
-def _pick(edges: Float[Array, "all"], first: Array, n: int, point: Array) -> Int[Array, ""]:
-    """The index, from `first`, of the first of `n` edges above `point`."""
-    if n <= FEW_CHOICES:
-        return sum(
-            ((take(edges, first + k) < point).astype(jnp.int32) for k in range(n - 1)), first
-        )
-    for _ in range((n - 1).bit_length()):
-        half, n = n // 2, n - n // 2
-        first = jnp.where(take(edges, first + half - 1) < point, first + half, first)
-    return first
 
 
 @pytree
@@ -80,7 +67,7 @@ class Simulator:
         return _upper_edges(joint.reshape(n_states, -1)).ravel()
 
     def _first_state(self, point: Float[Array, ""]) -> Int[Array, ""]:
-        return _pick(self.start_edges, jnp.int32(0), len(self.start_edges), point)
+        return search(self.start_edges, jnp.int32(0), len(self.start_edges), point)
 
     def reset(self, key: PRNGKeyArray) -> Position:
         return Position(self._first_state(variates.uniform(key, ())), jnp.int32(0), jnp.int32(0))
@@ -90,7 +77,7 @@ class Simulator:
     ) -> tuple[Position, Int[Array, ""]]:
         """The position after step number `time` of the run, and the outcome that led there."""
         choices = self.probability[0].size
-        outcome = _pick(edges, at.state * choices, choices, variates.uniform_at(key, time))
+        outcome = search(edges, at.state * choices, choices, variates.uniform_at(key, time))
         state = take(self.next_state, outcome)
         if not self.episodic:
             return at._replace(state=state), outcome

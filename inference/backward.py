@@ -51,7 +51,9 @@ def backward_pass(
     def stage(psi: Any, step: Array) -> Stage:
         backup_key, advance_key = jax.random.split(jax.random.fold_in(key, step))
         q, weights, work = induction.backup(backup_key, psi)
-        policy = choose(step, q, weights)
+        # The barriers keep XLA from computing these again for each of their uses.
+        q, weights = lax.optimization_barrier((q, weights))
+        policy = lax.optimization_barrier(choose(step, q, weights))
         return Stage(induction.advance(advance_key, work, q, policy), q, weights, policy)
 
     def recede(later: Stage, step: Array) -> tuple[Stage, Any]:

@@ -4,22 +4,26 @@ Both refit a Gaussian at every stage. That forgets which MDP a value came from, 
 about a tenth of the posterior's.
 """
 
+import functools
+from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from induct.inference.backward import Weights
 from induct.models import variates
+from induct.models.linalg import FEW, contract, cumulative, search, total
 from induct.models.mdp import MDP, Dense, RowPolicy, RowValues
 from induct.models.pytree import pytree, static
 from induct.models.table import Table
 
 N_MDPS = 10
 N_VALUES = 20
-HIGHEST = lax.Precision.HIGHEST
+
+Returns = Float[Array, "mdps states"]
+PairWeights = Float[Array, "mdps values"]
 
 
 class Gaussian(NamedTuple):
@@ -28,23 +32,30 @@ class Gaussian(NamedTuple):
     mean: Float[Array, "states"]
     factor: Float[Array, "rank states"]
 
+    @classmethod
+    def fitted(cls, points: Float[Array, "n states"], weights: Float[Array, "n"]) -> "Gaussian":
+        mean = contract("n,ns->s", weights, points)
+        factor = jnp.sqrt(weights)[:, None] * (points - mean)
+        # With few states a square factor does as well, and needs far fewer normal variates.
+        return cls(mean, jnp.linalg.qr(factor, "r") if len(mean) <= FEW else factor)
+
     def sample(self, key: PRNGKeyArray, n: int) -> Float[Array, "n states"]:
         noise = variates.normal(key, (n, len(self.factor))).astype(self.factor.dtype)
-        return self.mean + jnp.matmul(noise, self.factor, precision=HIGHEST)
+        return self.mean + contract("nr,rs->ns", noise, self.factor)
 
 
 class Refit(NamedTuple):
-    """The fitted Gaussian, one rollout return from every state of each MDP, and the weights used."""
+    """The fitted Gaussian, a rollout's return from each state of each MDP, and the weights used."""
 
     gaussian: Gaussian
-    returns: Float[Array, "mdps states"]
-    weights: Float[Array, "mdps values"]
+    returns: Returns
+    weights: PairWeights
 
 
 class _Work(NamedTuple):
     values: Float[Array, "values states"]
-    returns: Float[Array, "mdps states"]
-    weights: Float[Array, "mdps values"]
+    returns: Returns
+    weights: PairWeights
 
 
 def kernel_width(table: Table, discount: ArrayLike, horizon: int) -> Float[Array, ""]:
@@ -55,79 +66,80 @@ def kernel_width(table: Table, discount: ArrayLike, horizon: int) -> Float[Array
 
 @pytree
 class Printed:
-    """Lines 5 to 11 of Algorithm 1. With `width` None the weights are uniform: mean-field."""
+    """Lines 5 to 11 of Algorithm 1. With `width` None the weights are uniform: mean-field.
+
+    Attributes:
+        edges: The running sums of the transition rows, for rollouts.
+    """
 
     mdp: MDP
+    edges: Float[Array, "mdps rows states"]
     discount: ArrayLike
     width: ArrayLike | None
     n_values: int = static(default=N_VALUES)
 
     @classmethod
-    def of(
-        cls, mdp: MDP, discount: ArrayLike, width: ArrayLike | None, n_values: int = N_VALUES
-    ) -> "Printed":
-        dense = MDP(mdp.rows, Dense(mdp.kernel.dense()), mdp.reward, mdp.reward_sd)
-        return cls(dense, discount, width, n_values)
+    def of(cls, mdp: MDP, discount: ArrayLike, width: ArrayLike | None) -> "Printed":
+        kernel = mdp.kernel if isinstance(mdp.kernel, Dense) else Dense(mdp.kernel.dense())
+        return cls(replace(mdp, kernel=kernel), cumulative(kernel.mass), discount, width)
 
     def last(self) -> Refit:
-        shape = (self.mdp.n_draws, self.n_values)
-        returns = self.mdp.zero_values().T
-        factor = jnp.zeros((shape[0] * shape[1], self.mdp.n_states))
-        return Refit(Gaussian(returns[0], factor), returns, jnp.zeros(shape))
+        weights = jnp.zeros((self.mdp.n_draws, self.n_values))
+        points = jnp.zeros((weights.size, self.mdp.n_states))
+        return Refit(Gaussian.fitted(points, weights.ravel()), self.mdp.zero_values().T, weights)
 
-    def _weights(
-        self, values: Float[Array, "values states"], returns: Float[Array, "mdps states"]
-    ) -> Float[Array, "mdps values"]:
+    def _weights(self, values: Float[Array, "values states"], returns: Returns) -> PairWeights:
         """w_jk of line 7, normalised over j for each k, and to 1 in all."""
         if self.width is None:
             return jnp.full((len(returns), len(values)), 1 / (len(returns) * len(values)))
-        log_kernel = -0.5 * ((values - returns[:, None]) / self.width) ** 2
-        weights = jnp.exp(log_kernel - log_kernel.max((0, 2), keepdims=True)).sum(-1)
-        return weights / (weights.sum(0) * len(values))
+        distance = lax.optimization_barrier(((values - returns[:, None]) / self.width) ** 2 / 2)
+        nearest = functools.reduce(jnp.minimum, distance).min(-1, keepdims=True)
+        # Far below the largest term, the exponential would only be slow.
+        kernel = jnp.exp(jnp.maximum(nearest - distance, -50))
+        weights = total(lax.optimization_barrier(kernel))
+        return weights / (total(weights.T) * len(values))
 
     def backup(self, key: PRNGKeyArray, psi: Refit) -> tuple[RowValues, Weights, _Work]:
         """Eq. 11, with one particle for each MDP: its backup of the values weighted to it."""
         values = psi.gaussian.sample(key, self.n_values)
         weights = self._weights(values, psi.returns)
-        share = weights.sum(1)
-        matched = jnp.matmul(
-            weights / jnp.maximum(share, 1e-30)[:, None], values, precision=HIGHEST
-        )
+        share = total(weights)
+        matched = contract("jk,ks->js", weights, values) / jnp.maximum(share, 1e-30)[:, None]
         q = self.mdp.q_values(matched.T, self.discount)
         return q, share, _Work(values, psi.returns, weights)
 
     def advance(self, key: PRNGKeyArray, work: _Work, q: RowValues, policy: RowPolicy) -> Refit:
-        chain = self.mdp.chain_matrix(policy)
-        reward = self.mdp.average(policy, self.mdp.reward).T
-        future = jnp.einsum("jst,kt->jks", chain, work.values, precision=HIGHEST)
-        backed_up = (reward[:, None] + self.discount * future).reshape(-1, self.mdp.n_states)
-        weights = work.weights.ravel()
-        mean = jnp.matmul(weights, backed_up, precision=HIGHEST)
-        gaussian = Gaussian(mean, jnp.sqrt(weights)[:, None] * (backed_up - mean))
-        if self.width is None:
-            return Refit(gaussian, work.returns, work.weights)
-        return Refit(gaussian, self._roll(key, policy, work.returns), work.weights)
+        mdp, chain = self.mdp, self.mdp.chain(policy)
+        assert chain.scale is not None
+        reward = lax.optimization_barrier(mdp.average(policy, mdp.reward).T.ravel())
+        future = contract("ks,ms->km", work.values, chain.mass.reshape(-1, mdp.n_states))
+        points = (reward + self.discount * chain.scale.ravel() * future).reshape(-1, mdp.n_states)
+        returns = work.returns if self.width is None else self._roll(key, policy, work.returns)
+        return Refit(Gaussian.fitted(points, work.weights.T.ravel()), returns, work.weights)
 
-    def _roll(
-        self, key: PRNGKeyArray, policy: RowPolicy, returns: Float[Array, "mdps states"]
-    ) -> Float[Array, "mdps states"]:
+    def _roll(self, key: PRNGKeyArray, policy: RowPolicy, returns: Returns) -> Returns:
         """Line 6: one more simulated step in front of each MDP's rollouts."""
-        mdp = self.mdp
-        taken = _sample_rows(key, mdp, policy)
-        chain = mdp.chain_matrix(taken)
-        passed = jnp.cumsum(chain, -1) < variates.uniform(key, (*returns.shape, 1), 1)
-        after = jnp.minimum(passed.sum(-1), mdp.n_states - 1)
-        noise = variates.normal(key, mdp.reward.shape, 2) * mdp.reward_sd
-        reward = mdp.average(taken, mdp.reward + noise).T
-        goes_on = mdp.rows.states.sum(taken).T
-        return reward + self.discount * goes_on * jnp.take_along_axis(returns, after, 1)
+        mdp, (n_mdps, n_states) = self.mdp, returns.shape
+        row, goes_on = lax.optimization_barrier(_sample_rows(key, mdp, policy))
+        first = (jnp.arange(n_mdps)[:, None] * mdp.rows.size + row) * n_states
+        edges = self.edges.ravel()
+        point = variates.uniform(key, returns.shape, 1) * edges[first + n_states - 1]
+        after = search(edges, first, n_states, lax.optimization_barrier(point)) - first
+
+        def of_row(values: RowValues) -> Returns:
+            return jnp.take_along_axis(jnp.broadcast_to(values, mdp.reward.shape).T, row, 1)
+
+        reward = of_row(mdp.reward) + variates.normal(key, row.shape, 2) * of_row(mdp.reward_sd)
+        return goes_on * (reward + self.discount * jnp.take_along_axis(returns, after, 1))
 
 
-def _sample_rows(key: PRNGKeyArray, mdp: MDP, policy: RowPolicy) -> RowValues:
-    """One action for each state and MDP, as a policy that is sure of it."""
-    by_state = mdp.rows.to_pairs(policy, 0.0)
-    upper = jnp.cumsum(by_state, 1)
-    point = variates.uniform(key, (mdp.n_states, 1, mdp.n_draws)) * upper[:, -1:]
-    action = (upper < point).sum(1, keepdims=True)
-    taken = (jnp.arange(mdp.rows.n_actions)[:, None] == action) & (by_state > 0)
-    return jax.vmap(mdp.rows.of_policy, -1, -1)(taken.astype(float))
+def _sample_rows(
+    key: PRNGKeyArray, mdp: MDP, policy: RowPolicy
+) -> tuple[Int[Array, "mdps states"], Float[Array, "#mdps states"]]:
+    """The row of an action drawn for each MDP and state, and 0 or 1 for whether there is any."""
+    rows = mdp.rows
+    upper = cumulative(jnp.moveaxis(rows.to_pairs(policy, 0.0), -1, 0))
+    point = variates.uniform(key, (mdp.n_draws, mdp.n_states)) * upper[..., -1]
+    action = total((upper < point[..., None]) * 1)
+    row_of_pair = rows.to_pairs(jnp.arange(rows.size), 0)
+    return row_of_pair[jnp.arange(mdp.n_states), action], jnp.sign(upper[..., -1])

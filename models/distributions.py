@@ -25,11 +25,12 @@ class Normal(dist.Normal):
 class CountDirichlet(dist.Dirichlet):
     """Dirichlet(prior + counts), for counts that are sparse.
 
-    Before normalising, a row is Gamma(count) where there are counts, plus Gamma(prior) everywhere.
+    Before normalising, a row is Gamma(count) where there are counts, plus Gamma(prior) everywhere,
+    and Gamma(1/2) is half a squared normal.
     An entry whose prior is 0 is outside the support.
 
     Args:
-        prior: Broadcasts to (*batch_shape, columns).
+        prior: One row for all, or one for each.
         row: Index into the flattened batch of each count; one past the end is padding.
     """
 
@@ -50,23 +51,24 @@ class CountDirichlet(dist.Dirichlet):
         super().__init__(concentration, validate_args=False)
 
     def sample(self, key: PRNGKeyArray, sample_shape: Shape = ()) -> Float[Array, "..."]:  # type: ignore[override]
+        mass = self.sample_mass(key, math.prod(sample_shape))
+        return (mass / mass.sum(-1, keepdims=True)).reshape(self.shape(sample_shape))
+
+    def sample_mass(self, key: PRNGKeyArray, n: int) -> Float[Array, "n rows columns"]:
+        """Draws that are not yet normalised, with the batch flattened."""
         prior_key, count_key = jax.random.split(key)
-        shape = self.shape(sample_shape)
-        flat_shape = (-1, math.prod(self.batch_shape), shape[-1])
+        shape = (n, math.prod(self.batch_shape), self.event_shape[0])
+        prior = self.prior if self.prior.ndim == 1 else self.prior.reshape(shape[1:])
 
         def jeffreys() -> Array:
-            # The floor keeps a row from summing to 0, and the density finite.
-            return (variates.gamma_half(prior_key, shape).astype(float) + 1e-12) * (self.prior > 0)
+            return (variates.normal(prior_key, shape) ** 2 * prior).astype(float)
 
         def general() -> Array:
             # Small concentrations underflow, so a row with no counts is scaled by its largest entry.
-            logs = variates.log_gamma(prior_key, self.prior, shape)
-            visited = jax.ops.segment_sum(self.counts, self.row, flat_shape[1]) > 0
-            largest = logs.max(-1, keepdims=True)
-            return jnp.exp(logs - jnp.where(visited.reshape(*self.batch_shape, 1), 0, largest))
+            logs = variates.log_gamma(prior_key, prior, shape)
+            visited = jax.ops.segment_sum(self.counts, self.row, shape[1]) > 0
+            return jnp.exp(logs - jnp.where(visited[:, None], 0, logs.max(-1, keepdims=True)))
 
-        halves = jnp.all((self.prior == 0.5) | (self.prior == 0))
-        mass = lax.cond(halves, jeffreys, general).reshape(flat_shape)
-        seen = variates.gamma(count_key, self.counts, (len(mass), self.counts.size))
-        mass = mass.at[:, self.row, self.column].add(seen, mode="drop")
-        return (mass * (1 / mass.sum(-1, keepdims=True))).reshape(shape)
+        mass = lax.cond(jnp.all((prior == 0.5) | (prior == 0)), jeffreys, general)
+        seen = variates.gamma(count_key, self.counts, (n, self.counts.size))
+        return mass.at[:, self.row, self.column].add(seen, mode="drop")

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from induct.models.linalg import FEW, contract, total
 from induct.models.pytree import pytree, static
 from induct.models.rows import Rows
 from induct.models.segments import Segments, take
@@ -19,9 +20,6 @@ Values = Float[Array, "states draws"]
 RowValues = Float[Array, "rows draws"]
 # The probability of each row in its state; the last axis is 1 where all draws share the policy.
 RowPolicy = Float[Array, "rows #draws"]
-
-# With this few states, a written-out sum beats a matrix product.
-FEW_STATES = 12
 
 
 class Kernel(Protocol):
@@ -36,19 +34,29 @@ class Kernel(Protocol):
 
 @pytree
 class Dense:
-    probability: Float[Array, "draws rows states"]
+    """Probabilities are `mass * scale`: keeping the two apart saves a pass over the large one."""
+
+    mass: Float[Array, "draws rows states"]
+    scale: Float[Array, "draws rows"] | None = None
+
+    @classmethod
+    def normalising(cls, mass: Float[Array, "draws rows states"]) -> "Dense":
+        return cls(mass, 1 / total(mass))
 
     def expect(self, values: Values) -> RowValues:
-        n_states = len(values)
-        if n_states <= FEW_STATES:
-            columns = self.probability.T
-            return sum((columns[s] * values[s] for s in range(1, n_states)), columns[0] * values[0])
-        return jnp.einsum(
-            "nrs,ns->nr", self.probability, values.T, precision=lax.Precision.HIGHEST
-        ).T
+        if len(values) <= FEW:
+            columns = self.mass.T
+            sums = sum(
+                (columns[s] * values[s] for s in range(1, len(values))), columns[0] * values[0]
+            )
+        else:
+            # The barriers stop XLA from folding the transposes into a slower product.
+            product = contract("nrs,ns->nr", self.mass, lax.optimization_barrier(values.T))
+            sums = lax.optimization_barrier(product).T
+        return sums if self.scale is None else sums * self.scale.T
 
     def dense(self) -> Float[Array, "draws rows states"]:
-        return self.probability
+        return self.mass if self.scale is None else self.mass * self.scale[..., None]
 
 
 @pytree
@@ -118,10 +126,33 @@ class MDP:
         """The paper's operator B^π_μ."""
         return self.average(policy, self.q_values(values, discount))
 
-    def chain_matrix(self, policy: RowPolicy) -> Float[Array, "draws states states"]:
+    def chain(self, policy: RowPolicy) -> Dense:
         """P^π, the Markov chain that the policy induces."""
-        weighted = self.kernel.dense() * policy.T[..., None]
-        return jax.vmap(self.rows.states.sum)(weighted)
+        states = self.rows.states
+        kernel = self.kernel if isinstance(self.kernel, Dense) else Dense(self.kernel.dense())
+        weight = jnp.broadcast_to(policy.T, kernel.mass.shape[:2])
+        if kernel.scale is not None:
+            weight = weight * kernel.scale
+        if states.width == 1:
+            return Dense(kernel.mass, weight)
+
+        def mixed() -> Dense:
+            mass = jax.vmap(states.sum)(kernel.mass * weight[..., None])
+            return Dense(mass, jnp.ones(mass.shape[:2], mass.dtype))
+
+        def picked() -> Dense:
+            row = states.sum(jnp.arange(states.group.size) * taken)
+            index = jnp.arange(self.n_draws)[:, None] * self.rows.size + row
+            mass = take(kernel.mass.reshape(-1, self.n_states), index.ravel())
+            return Dense(mass.reshape(*index.shape, -1), jax.vmap(states.sum)(weight))
+
+        if policy.shape[1] > 1 or self.n_states <= FEW:
+            return mixed()
+        taken = policy[:, 0] > 0
+        return lax.cond(states.sum(taken * 1).max() <= 1, picked, mixed)
+
+    def chain_matrix(self, policy: RowPolicy) -> Float[Array, "draws states states"]:
+        return self.chain(policy).dense()
 
 
 def greedy(rows: Rows, space: Space, score: Float[Array, "rows"]) -> Float[Array, "rows"]:

@@ -52,7 +52,7 @@ def policy_value(
 def _chain_step(mdp: MDP, policy: RowPolicy) -> Operator:
     """V -> P^π V. A dense kernel is averaged over actions once, not at every step."""
     if isinstance(mdp.kernel, Dense):
-        return Dense(mdp.chain_matrix(policy)).expect
+        return mdp.chain(policy).expect
     return lambda values: mdp.average(policy, mdp.kernel.expect(values))
 
 

@@ -37,5 +37,4 @@ class DirichletTransitions(Conjugate):
     def draw(
         self, key: PRNGKeyArray, latent: None, space: Space, table: Table, rows: Rows, n: int
     ) -> Dense:
-        draws = self._posterior(space, table, rows).sample(key, (n,))
-        return Dense(draws.reshape(n, rows.size, space.n_states))
+        return Dense.normalising(self._posterior(space, table, rows).sample_mass(key, n))

@@ -5,6 +5,7 @@ replan. Here a JAX key seeds a hashed counter, as in SplitMix, which XLA vectori
 float32 resolution. One key serves several independent calls if their `stream` differs.
 """
 
+import functools
 import math
 
 import jax
@@ -40,28 +41,21 @@ def uniform(key: PRNGKeyArray, shape: Shape, stream: Stream = 0) -> Float[Array,
     return uniform_at(key, lax.iota(jnp.uint32, math.prod(shape)).reshape(shape), stream)
 
 
-def _sine(angle: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Taylor series, good to float32 within ±π/2; XLA's own sine is up to ten times slower."""
-    total = jnp.ones_like(angle)
-    for order in (11, 9, 7, 5, 3):
-        total = 1 - total * (angle * angle) * (1 / (order * (order - 1)))
-    return angle * total
+# The normal quantile at (1 + u) / 2 is u times this ratio of polynomials in -log(1 - u²). The
+# coefficients are a minimax fit, with a relative error of 3e-7; XLA's own erfinv is thrice as slow.
+_ABOVE = (1.03265203e-05, 0.00107521324, 0.0131250642, 0.0992929439, 0.489372936, 1.25331442)
+_BELOW = (0.000117814196, 0.00296108836, 0.0324833143, 0.128669492, 1.0)
+
+
+def normal_quantile(level: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """For levels that `uniform` can give."""
+    w = -jnp.log(4 * level * (1 - level))
+    above, below = (functools.reduce(lambda sum, c: sum * w + c, cs) for cs in (_ABOVE, _BELOW))
+    return (2 * level - 1) * above / below
 
 
 def normal(key: PRNGKeyArray, shape: Shape, stream: Stream = 0) -> Float[Array, "..."]:
-    """Standard normals by Box-Muller. Uses `stream` and `stream + 1`."""
-    radius = jnp.sqrt(-2 * jnp.log(uniform(key, shape, stream)))
-    return radius * _sine(math.pi * (uniform(key, shape, stream + 1) - 0.5))
-
-
-def gamma_half(key: PRNGKeyArray, shape: Shape) -> Float[Array, "..."]:
-    """Gamma(1/2), that is Z²/2: both halves of a Box-Muller pair, with no square root."""
-    half = (*shape[:-1], (shape[-1] + 1) // 2)
-    total = -jnp.log(uniform(key, half))
-    share = _sine(math.pi / 2 * uniform(key, half, 1)) ** 2
-    # Without the barrier XLA computes the pair once for each half.
-    total, first = lax.optimization_barrier((total, total * jnp.minimum(share, 1.0)))
-    return jnp.concatenate([first, total - first], -1)[..., : shape[-1]]
+    return normal_quantile(uniform(key, shape, stream))
 
 
 def _cubic_remainder(t: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -77,9 +71,9 @@ def _gamma_from_one(key: PRNGKeyArray, alpha: Float[Array, "*shape"]) -> Float[A
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
         stream, drawn = state
         t = normal(key, d.shape, stream) * lax.rsqrt(9 * d)
-        log_u = jnp.log(uniform(key, d.shape, stream + 2))
+        log_u = jnp.log(uniform(key, d.shape, stream + 1))
         proposal = jnp.where((t > -1) & (log_u < 3 * d * _cubic_remainder(t)), d * (1 + t) ** 3, -1)
-        return stream + 3, jnp.where(drawn < 0, proposal, drawn)
+        return stream + 2, jnp.where(drawn < 0, proposal, drawn)
 
     # Gamma(1) needs no rejection, and a NaN must not loop for ever.
     exponential = -jnp.log(uniform(key, d.shape, 1))

@@ -1,0 +1,60 @@
+"""Matrix products and searches, in the forms that XLA compiles well."""
+
+import functools
+import itertools
+import operator
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from induct.models.segments import take
+
+# Up to this many terms, a written-out sum or comparison beats a library call or a bisection.
+FEW = 12
+
+
+def contract(
+    spec: str, left: Float[Array, "..."], right: Float[Array, "..."]
+) -> Float[Array, "..."]:
+    """`einsum` in full precision. A GPU must be asked for it; on a CPU asking is 15 times slower."""
+    return lax.platform_dependent(
+        left,
+        right,
+        cpu=functools.partial(jnp.einsum, spec),
+        default=functools.partial(jnp.einsum, spec, precision=lax.Precision.HIGHEST),
+    )
+
+
+def total(values: Float[Array, "... terms"]) -> Float[Array, "..."]:
+    """The sum over the last axis."""
+    if values.shape[-1] > 2 * FEW:
+        return values.sum(-1)
+    return functools.reduce(operator.add, (values[..., k] for k in range(values.shape[-1])))
+
+
+def search(
+    edges: Float[Array, "all"], first: Int[Array, "*shape"], n: int, point: Float[Array, "*shape"]
+) -> Int[Array, "*shape"]:
+    """The index of the first of `edges[first : first + n]` to reach `point`, or of the last."""
+    while n > 2 * FEW if point.ndim == 0 else n > 2:
+        half = n // 2
+        first, n = jnp.where(take(edges, first + half - 1) < point, first + half, first), n - half
+    return sum(((take(edges, first + k) < point).astype(first.dtype) for k in range(n - 1)), first)
+
+
+def cumulative(values: Float[Array, "... terms"]) -> Float[Array, "... terms"]:
+    """The running sum over the last axis, by products with a triangle of ones, block by block.
+
+    XLA's own `cumsum` takes several nanoseconds a term.
+    """
+    n = values.shape[-1]
+    if n <= FEW:
+        return jnp.stack(list(itertools.accumulate(values[..., k] for k in range(n))), -1)
+    block = next((size for size in range(32, 7, -1) if n % size == 0), min(n, 16))
+    padded = jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, -n % block)])
+    triangle = jnp.triu(jnp.ones((block, block), values.dtype))
+    within = contract("mk,kj->mj", padded.reshape(-1, block), triangle)
+    within = within.reshape(*values.shape[:-1], -1, block)
+    before = cumulative(within[..., -1]) - within[..., -1]
+    return (within + before[..., None]).reshape(padded.shape)[..., :n]

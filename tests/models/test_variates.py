@@ -1,0 +1,47 @@
+import jax
+import numpy as np
+import pytest
+from scipy import special, stats
+from statistics_checks import LEVEL, assert_follows
+
+from induct.models import variates
+
+KEY = jax.random.key(3)
+N = 200_000
+gamma = jax.jit(lambda alpha: variates.gamma(KEY, alpha, (N,)))
+
+
+def test_uniforms_are_independent_along_the_counter_and_between_streams_and_keys():
+    draw = jax.jit(lambda key, stream: variates.uniform(key, (N,), stream))
+    base = np.asarray(draw(KEY, 0))
+    assert_follows(base, stats.uniform)
+    others = [np.roll(base, lag) for lag in (1, 2, 264, 4096)]
+    others += [
+        draw(KEY, 1),
+        draw(KEY, 2),
+        draw(jax.random.key(4), 0),
+        draw(jax.random.fold_in(KEY, 1), 0),
+    ]
+    for other in others:
+        cells = np.histogram2d(base, other, 32, [[0, 1]] * 2)[0]
+        assert stats.chisquare(cells.ravel()).pvalue > LEVEL / len(others)
+
+
+def test_normal_quantile_is_exact_to_float32():
+    levels = np.append((np.arange(0, 2**23, 257) + 0.5), 2**23 - 0.5) / 2**23
+    ours = variates.normal_quantile(levels.astype(np.float32))
+    np.testing.assert_allclose(ours, special.ndtri(levels), rtol=2e-6)
+
+
+@pytest.mark.parametrize("alpha", [0.1, 0.5, 1.0, 1.01, 2.0, 37.5, 1e4, 1e7])
+def test_gamma(alpha):
+    assert_follows(gamma(alpha), stats.gamma(alpha))
+
+
+def test_gamma_of_nothing_is_zero_and_of_nan_does_not_hang():
+    assert not gamma(0.0).any()
+    assert np.isnan(gamma(np.nan)).all()
+
+
+def test_log_gamma_survives_tiny_shapes():
+    assert_follows(variates.log_gamma(KEY, 1e-3, (N,)), stats.loggamma(1e-3))
