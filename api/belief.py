@@ -1,13 +1,13 @@
 """A prior conditioned on a log."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 
 from induct.endings import Endings, find_endings
 from induct.inference.direct import warmed_up
@@ -17,9 +17,9 @@ from induct.log import Log
 from induct.models.prior import MDPPrior
 from induct.models.space import Space, padded_size
 from induct.models.table import Table, tabulate
-from induct.priors.declaration import Frame
+from induct.priors.declaration import Declaration, Frame
 from induct.priors.prior import Prior, as_prior
-from induct.reading import read_log
+from induct.reading import read_log, require_pairs_fit
 from induct.sheets import Source
 
 
@@ -53,6 +53,7 @@ class Belief:
     log: Log
     prior: Prior
     endings: Endings
+    allowed: Bool[np.ndarray, "states actions"]
 
     @property
     def states(self) -> Labels:
@@ -70,15 +71,14 @@ class Belief:
     def _encode(self, size: int) -> Encoded:
         log = self.endings.log.select(~self.endings.log.censored)
         allowed = np.zeros((size, len(self.actions)), bool)
-        allowed[: len(self.states)] = ~self.endings.terminal[:, None]
+        allowed[: len(self.states)] = self.allowed
         with jax.enable_x64(True):
             space = Space(jnp.asarray(allowed), jnp.asarray(np.arange(size) < self.n_states))
-            frame = Frame(self.states, self.actions, space, self.endings.end, log)
-            prior = self.prior.build(frame)
             table = tabulate(
                 space, log.state, log.action, np.nan_to_num(log.reward), log.next_state
             )
-        return Encoded(frame, prior, table)
+            frame = Frame(self.states, self.actions, space, self.endings.end, log, table)
+            return Encoded(frame, self.prior.build(frame), table)
 
     @cached_property
     def exact(self) -> Encoded:
@@ -89,7 +89,11 @@ class Belief:
     def padded(self) -> Encoded:
         """With the states rounded up, so that logs of similar size share compiled programs."""
         size = padded_size(self.n_states, digits=3 if self.n_states < 256 else 4)
-        return self.exact if size == self.n_states else self._encode(size)
+        # A user's own model is written for the true number of states.
+        declared = isinstance(self.prior.transitions, Declaration) and isinstance(
+            self.prior.rewards, Declaration
+        )
+        return self.exact if size == self.n_states or not declared else self._encode(size)
 
     def choices(self, size: int, seen_only: bool = False) -> Int[np.ndarray, "size actions"]:
         """How often each action was taken in each state; if `seen_only`, with its outcome seen."""
@@ -127,14 +131,22 @@ def fit(log: Log | Source, prior: Any = None, *, terminal: Any = None) -> Belief
             "never-left" is every state that the log never leaves, and "none" says that there are none.
     """
     log, prior = read_log(log), as_prior(prior)
-    if isinstance(terminal, str | int):
-        terminal = [terminal]
-    if not log.has_rewards:
+    if terminal is not None:
+        prior = prior.replace(structure=replace(prior.structure, terminal=terminal))
+    structure = prior.structure
+    declared = log
+    if structure.states is not None or structure.actions is not None:
+        declared = log.relabelled(structure.labels(log.states), structure.labels(log.actions))
+    require_pairs_fit(declared.states, declared.actions, "The declared structure")
+    endings = find_endings(declared, structure.terminal_states())
+    allowed = structure.allowed_actions(declared.states, declared.actions, endings.terminal)
+    kept = endings.log
+    for row in np.flatnonzero(~allowed[kept.state, kept.action])[:1]:
         raise ValueError(
-            "The log has no column 'reward'. Name it with reward='NAME' (--column reward=NAME) or "
-            "cost='NAME', or declare known rewards in the prior."
+            f"{kept.where(row)}: structure.allowed does not allow action "
+            f"{kept.actions[kept.action[row]]!r} in state {kept.states[kept.state[row]]!r}."
         )
-    belief = Belief(log, prior, find_endings(log, terminal))
+    belief = Belief(log, prior, endings, allowed)
     belief.endings.require_settled(1)
     _ = belief.padded  # Mistakes in the declaration surface here, not at first use.
     return belief

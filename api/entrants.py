@@ -67,7 +67,7 @@ def make_entrant(
                 "known_rewards cannot replace a part of a prior that is one NumPyro model."
             )
         padded = np.pad(known_rewards, ((0, space.n_states - len(states)), (0, 0)))
-        built = replace(built, rewards=KnownRewards(jnp.asarray(padded)))
+        built = replace(built, rewards=KnownRewards(jnp.asarray(padded[..., None])))
     task = Task(
         space, float(discount), built, width, build_linked(declared.value, declared.link, frame)
     )

@@ -15,7 +15,7 @@ from induct.inference.direct import chains_for, exact_draws
 from induct.inference.refitted import refitted_draws
 from induct.linked import linked_answer
 from induct.models.rows import Rows
-from induct.priors.transitions import require_dense_fits
+from induct.priors.lookups import require_dense_fits
 from induct.progress import progress_bar
 from induct.questions import make_query, policy_weights, rows_for, start_weights, steps_ahead
 

@@ -43,7 +43,9 @@ def policy_weights(belief: Belief, encoded: Encoded, policy: Any, horizon: int |
 
 
 def start_weights(belief: Belief, size: int, start: Any) -> Weights:
-    """`start` is a state or a mapping to probabilities; None is the log's first states."""
+    """`start` is a state or a mapping to probabilities; None is the declared start, or the log's first states."""
+    if start is None:
+        start = belief.prior.structure.start_distribution()
     if start is None:
         log = belief.endings.log
         return Weights(np.bincount(log.state[log.first], minlength=size) * 1.0, True)

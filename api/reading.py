@@ -62,11 +62,7 @@ def read_log(source: Source | Log | None = None, **columns: Any) -> Log:
     terminated, truncated = flags("terminated"), flags("truncated")
     states, state, next_state = _states(sheet, roles, terminated)
     actions, action = _actions(sheet, roles)
-    if len(states) * len(actions) > MAX_PAIRS:
-        raise ValueError(
-            f"{sheet.name} has {len(states):,} states and {len(actions):,} actions, over the limit of "
-            f"{MAX_PAIRS:,} pairs. Group the values of either into bins."
-        )
+    require_pairs_fit(states, actions, sheet.name)
     reward = _rewards(sheet, roles)
     order, first = _order(sheet, roles)
     state, terminated, truncated = state[order], terminated[order], truncated[order]
@@ -92,6 +88,14 @@ def read_log(source: Source | Log | None = None, **columns: Any) -> Log:
         sheet.frame.index.to_numpy()[order],
         sheet.where(0).rsplit(" ", 1)[0],
     )
+
+
+def require_pairs_fit(states: Labels, actions: Labels, what: str) -> None:
+    if len(states) * len(actions) > MAX_PAIRS:
+        raise ValueError(
+            f"{what} has {len(states):,} states and {len(actions):,} actions, over the limit of "
+            f"{MAX_PAIRS:,} pairs. Group the values of either into bins."
+        )
 
 
 def _column(array: Any) -> Any:

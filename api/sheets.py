@@ -17,6 +17,7 @@ from induct.labels import Labels, is_integer, text_of
 
 Source = str | os.PathLike | pd.DataFrame | Mapping[str, Any]
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 SEPARATORS = ",;\t| "
 TRUE = ("true", "t", "yes", "y", "1", "1.0")
 FALSE = ("false", "f", "no", "n", "0", "0.0")

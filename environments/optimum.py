@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Float
 
 from induct.environments.tabular import Environment
-from induct.models.mdp import MDP, Listed
+from induct.models.kernels import Listed
+from induct.models.mdp import MDP
 from induct.models.rows import Rows
 from induct.models.solvers import optimal_policy, policy_value
 from induct.models.space import Space

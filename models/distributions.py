@@ -22,6 +22,13 @@ class Normal(dist.Normal):
         return self.loc + self.scale * variates.normal(key, sample_shape + self.batch_shape)
 
 
+class Beta(dist.Beta):
+    def sample(self, key: PRNGKeyArray, sample_shape: Shape = ()) -> Float[Array, "..."]:  # type: ignore[override]
+        both = jnp.stack(jnp.broadcast_arrays(self.concentration1, self.concentration0), -1)
+        logs = variates.log_gamma(key, both, (*sample_shape, *both.shape))
+        return jax.nn.sigmoid(logs[..., 0] - logs[..., 1])
+
+
 class CountDirichlet(dist.Dirichlet):
     """Dirichlet(prior + counts), for counts that are sparse.
 

@@ -37,10 +37,19 @@ def search(
     edges: Float[Array, "all"], first: Int[Array, "*shape"], n: int, point: Float[Array, "*shape"]
 ) -> Int[Array, "*shape"]:
     """The index of the first of `edges[first : first + n]` to reach `point`, or of the last."""
-    while n > 2 * FEW if point.ndim == 0 else n > 2:
-        half = n // 2
-        first, n = jnp.where(take(edges, first + half - 1) < point, first + half, first), n - half
-    return sum(((take(edges, first + k) < point).astype(first.dtype) for k in range(n - 1)), first)
+    first = jnp.broadcast_to(first, point.shape)
+    if n <= FEW:
+        passed = ((take(edges, first + k) < point).astype(first.dtype) for k in range(n - 1))
+        return sum(passed, first)
+    halves = []
+    while n > 1:
+        halves.append(n // 2)
+        n -= n // 2
+
+    def narrow(first: Array, half: Array) -> tuple[Array, None]:
+        return jnp.where(take(edges, first + half - 1) < point, first + half, first), None
+
+    return lax.scan(narrow, first, jnp.array(halves, first.dtype))[0]
 
 
 def cumulative(values: Float[Array, "... terms"]) -> Float[Array, "... terms"]:

@@ -3,79 +3,21 @@
 Draws are the last axis of every value array, so that a sparse lookup reads them side by side.
 """
 
-from typing import Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float
 
-from induct.models.linalg import FEW, contract, total
-from induct.models.pytree import pytree, static
+from induct.models.kernels import Dense, Kernel, RowValues, Values
+from induct.models.linalg import FEW
+from induct.models.pytree import pytree
 from induct.models.rows import Rows
-from induct.models.segments import Segments, take
+from induct.models.segments import take
 from induct.models.space import Space
 
-Values = Float[Array, "states draws"]
-RowValues = Float[Array, "rows draws"]
 # The probability of each row in its state; the last axis is 1 where all draws share the policy.
 RowPolicy = Float[Array, "rows #draws"]
-
-
-class Kernel(Protocol):
-    """Transition probabilities, however they are stored."""
-
-    def expect(self, values: Values) -> RowValues:
-        """Σ_s' P(s' | row) V(s')."""
-        ...
-
-    def dense(self) -> Float[Array, "draws rows states"]: ...
-
-
-@pytree
-class Dense:
-    """Probabilities are `mass * scale`: keeping the two apart saves a pass over the large one."""
-
-    mass: Float[Array, "draws rows states"]
-    scale: Float[Array, "draws rows"] | None = None
-
-    @classmethod
-    def normalising(cls, mass: Float[Array, "draws rows states"]) -> "Dense":
-        return cls(mass, 1 / total(mass))
-
-    def expect(self, values: Values) -> RowValues:
-        if len(values) <= FEW:
-            columns = self.mass.T
-            sums = sum(
-                (columns[s] * values[s] for s in range(1, len(values))), columns[0] * values[0]
-            )
-        else:
-            # The barriers stop XLA from folding the transposes into a slower product.
-            product = contract("nrs,ns->nr", self.mass, lax.optimization_barrier(values.T))
-            sums = lax.optimization_barrier(product).T
-        return sums if self.scale is None else sums * self.scale.T
-
-    def dense(self) -> Float[Array, "draws rows states"]:
-        return self.mass if self.scale is None else self.mass * self.scale[..., None]
-
-
-@pytree
-class Listed:
-    """A few listed successors in each row. A successor may be listed twice."""
-
-    n_states: int = static()
-    successor: Int[Array, "rows slots"]
-    probability: Float[Array, "rows slots draws"]
-
-    def expect(self, values: Values) -> RowValues:
-        terms = self.probability * take(values, self.successor)
-        return Segments(*self.successor.shape).sum(terms.reshape(self.successor.size, -1))
-
-    def dense(self) -> Float[Array, "draws rows states"]:
-        n_rows, _, n_draws = self.probability.shape
-        empty = jnp.zeros((n_rows, self.n_states, n_draws), self.probability.dtype)
-        filled = empty.at[jnp.arange(n_rows)[:, None], self.successor].add(self.probability)
-        return jnp.moveaxis(filled, -1, 0)
 
 
 @pytree

@@ -13,7 +13,8 @@ import numpyro
 from jax.scipy.special import xlogy
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from induct.models.mdp import MDP, Kernel, RowValues
+from induct.models.kernels import Kernel, RowValues
+from induct.models.mdp import MDP
 from induct.models.pytree import pytree
 from induct.models.rows import Rows
 from induct.models.segments import take
@@ -52,6 +53,13 @@ class GaussianRewards(RewardLaw):
         return (table.count * jnp.log(precision / (2 * math.pi)) - precision * squares) / 2
 
 
+@pytree
+class BernoulliRewards(RewardLaw):
+    def log_likelihood(self, table: Table) -> Float[Array, "outcomes"]:
+        chance, wins = at_outcomes(self.mean, table), table.count * table.mean
+        return xlogy(wins, chance) + xlogy(table.count - wins, 1 - chance)
+
+
 def transition_log_likelihood(
     transition: Float[Array, "states actions states"], table: Table
 ) -> Float[Array, "outcomes"]:
@@ -60,6 +68,11 @@ def transition_log_likelihood(
 
 
 class Sampled(Protocol):
+    @property
+    def dense(self) -> bool:
+        """Whether drawing a row takes a number for every state."""
+        ...
+
     @property
     def warmup(self) -> int:
         """The sweeps that take a new latent state to the posterior."""
@@ -71,11 +84,6 @@ class Sampled(Protocol):
 
 
 class TransitionPrior(Sampled, Protocol):
-    @property
-    def dense(self) -> bool:
-        """Whether a drawn row holds a number for every state."""
-        ...
-
     def support(self, space: Space) -> Support: ...
 
     def model(self, space: Space) -> Float[Array, "states actions states"]: ...
@@ -107,6 +115,10 @@ class Conjugate:
 
     warmup = 0
 
+    @property
+    def dense(self) -> bool:
+        return False
+
     def guide(self, space: Space, table: Table) -> Any:
         raise NotImplementedError
 
@@ -121,9 +133,6 @@ class Conjugate:
 
 
 class MDPPrior(Sampled, Protocol):
-    @property
-    def dense(self) -> bool: ...
-
     def support(self, space: Space) -> Support: ...
 
     def model(self, space: Space, table: Table | None = None) -> None:
@@ -157,7 +166,7 @@ class ProductPrior:
 
     @property
     def dense(self) -> bool:
-        return self.transitions.dense
+        return self.transitions.dense or self.rewards.dense
 
     def support(self, space: Space) -> Support:
         return self.transitions.support(space)

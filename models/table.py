@@ -60,12 +60,16 @@ class Table(PerOutcome):
 
     A table made from a log is packed. An agent's has the same number of slots for every pair, so
     that `add` runs inside a compiled loop.
+
+    Attributes:
+        leader: What `leaders` returns, worked out in advance for a packed table.
     """
 
     next_state: Int[Array, "outcomes"]
     count: Int[Array, "outcomes"]
     mean: Float[Array, "outcomes"]
     scatter: Float[Array, "outcomes"]
+    leader: Int[Array, "outcomes"] | None = None
 
     @classmethod
     def empty(cls, space: Space, width: int = 1) -> "Table":
@@ -79,6 +83,15 @@ class Table(PerOutcome):
 
     def visits(self, space: Space) -> Int[Array, "states actions"]:
         return self.pairs.sum(self.count).reshape(space.allowed.shape)
+
+    def leaders(self, space: Space) -> Int[Array, "outcomes"]:
+        """For each outcome, the first with the same state and next state, under any action."""
+        if self.leader is not None:
+            return self.leader
+        after = jnp.where(self.count > 0, self.next_state, -1).reshape(space.n_states, -1)
+        slot = jnp.arange(after.size, dtype=jnp.int32).reshape(after.shape)
+        same = after[:, :, None] == after[:, None]
+        return jnp.where(same, slot[:, None], after.size).min(-1).ravel()
 
     def dense_counts(self, space: Space) -> Int[Array, "states actions states"]:
         counts = jnp.zeros((space.n_pairs, space.n_states), jnp.int32)
@@ -154,6 +167,8 @@ def tabulate(
     mean = np.bincount(slot, reward, len(codes)) / count
     scatter = np.bincount(slot, (reward - mean[slot]) ** 2, len(codes))
     pair, successor = np.divmod(codes, space.n_states)
+    move = pair // space.n_actions * space.n_states + successor
+    _, first, same_move = np.unique(move, return_index=True, return_inverse=True)
 
     def padded(items: np.ndarray, kind: type, fill: int = 0) -> Array:
         padding = (0, padded_outcomes(len(codes)) - len(codes))
@@ -165,6 +180,7 @@ def tabulate(
         padded(count, np.int32),
         padded(mean, float),
         padded(scatter, float),
+        padded(first[same_move], np.int32, len(codes)),
     )
 
 

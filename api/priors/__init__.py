@@ -1,7 +1,22 @@
 """Priors as declarations: the same in Python and in TOML, and NumPyro models underneath."""
 
 from induct.priors.prior import Prior, default, from_toml, paper
-from induct.priors.rewards import NormalGamma
-from induct.priors.transitions import Dirichlet
+from induct.priors.rewards import BetaBernoulli, HierarchicalRewards, KnownRewards, NormalGamma
+from induct.priors.structure import Structure
+from induct.priors.transitions import Dirichlet, Hierarchical, KnownTransitions, Shared
 
-__all__ = ["Dirichlet", "NormalGamma", "Prior", "default", "from_toml", "paper"]
+__all__ = [
+    "BetaBernoulli",
+    "Dirichlet",
+    "Hierarchical",
+    "HierarchicalRewards",
+    "KnownRewards",
+    "KnownTransitions",
+    "NormalGamma",
+    "Prior",
+    "Shared",
+    "Structure",
+    "default",
+    "from_toml",
+    "paper",
+]

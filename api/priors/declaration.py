@@ -1,8 +1,10 @@
 """What all declarations share: checking, printing, and the same keys in Python and in TOML."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +14,8 @@ from induct import checks
 from induct.labels import Labels
 from induct.log import Log
 from induct.models.space import Space
+from induct.models.table import Table
+from induct.sheets import TABLE_SUFFIXES, Sheet, read_sheet
 
 # The declarations of each section of a prior, by the name that `kind` has in TOML.
 KINDS: dict[str, dict[str, type["Declaration"]]] = {}
@@ -25,6 +29,7 @@ class Frame:
         space: May have more states than labels: first `end`, then padding.
         end: The unlabelled terminal state that terminated transitions lead to, if there is one.
         log: Its transitions, encoded in `space`. None for an agent, which has seen nothing yet.
+        table: The statistics of `log`.
     """
 
     states: Labels
@@ -32,6 +37,7 @@ class Frame:
     space: Space
     end: int | None
     log: Log | None
+    table: Table | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,10 +60,16 @@ class Declaration:
             KINDS.setdefault(section, {})[kind] = cls
 
     def __post_init__(self) -> None:
+        for name in self.tables:
+            # Read now, so that a belief does not change when a file does.
+            if _names_table(source := getattr(self, name)):
+                object.__setattr__(self, name, read_sheet(source, f"{self.section}.{name}"))
         for names, check in ((self.positive, checks.positive), (self.finite, checks.finite)):
             for name in names:
                 value = getattr(self, name)
-                is_table = name in self.tables and not isinstance(value, int | float | np.number)
+                is_table = name in self.tables and not isinstance(
+                    value, str | int | float | np.number
+                )
                 if value is not None and not is_table:
                     object.__setattr__(self, name, check(f"{self.section}.{name}", value))
 
@@ -70,11 +82,19 @@ class Declaration:
         return {name: value for name, value in values.items() if value is not None}
 
     def __repr__(self) -> str:
-        arguments = ", ".join(f"{name}={_brief(value)}" for name, value in self.settings().items())
+        arguments = ", ".join(f"{name}={brief(value)}" for name, value in self.settings().items())
         return f"{type(self).__name__}({arguments})"
 
 
-def _brief(value: Any) -> str:
+def _names_table(source: Any) -> bool:
+    return isinstance(source, os.PathLike) or (
+        isinstance(source, str) and source.lower().endswith(TABLE_SUFFIXES)
+    )
+
+
+def brief(value: Any) -> str:
+    if isinstance(value, Sheet):
+        return f"<table {value.name}, {len(value):,} rows>"
     if isinstance(value, pd.DataFrame):
         return f"<table of {len(value):,} rows: {', '.join(map(str, value.columns))}>"
     if hasattr(value, "shape") and value.shape:
@@ -86,7 +106,7 @@ def _brief(value: Any) -> str:
     return repr(value)
 
 
-def from_settings(section: str, settings: Any) -> Declaration:
+def from_settings(section: str, settings: Any, folder: Path) -> Declaration:
     """The declaration that a TOML section describes."""
     if not isinstance(settings, Mapping):
         raise ValueError(f"{section} must be a section, [{section}], not {settings!r}.")
@@ -100,4 +120,5 @@ def from_settings(section: str, settings: Any) -> Declaration:
     for field in fields:
         if field.default is dataclasses.MISSING and field.name not in given:
             raise ValueError(f"[{section}] of kind {declared.kind!r} needs the key {field.name!r}.")
-    return declared(**given)
+    files = {key: folder / given[key] for key in declared.tables if _names_table(given.get(key))}
+    return declared(**given | files)

@@ -3,35 +3,72 @@
 import dataclasses
 import os
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from typing import Any
 
 from induct import checks
 from induct.models.prior import MDPPrior, ProductPrior
-from induct.priors.declaration import KINDS, Declaration, Frame, from_settings
-from induct.priors.rewards import NormalGamma
-from induct.priors.transitions import Dirichlet
+from induct.priors.custom import build_with_models
+from induct.priors.declaration import KINDS, Declaration, Frame, brief, from_settings
+from induct.priors.rewards import HierarchicalRewards, NormalGamma
+from induct.priors.structure import Structure
+from induct.priors.transitions import Dirichlet, Hierarchical
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Everything that is declared. `value` and `link` matter to Methods 2 and 3 only."""
+    """Everything that is declared. `value` and `link` matter to Methods 2 and 3 only.
 
-    transitions: Any = Dirichlet()
-    rewards: Any = NormalGamma()
+    A part is a declaration or a NumPyro model. One model may be both `transitions` and `rewards`.
+    """
+
+    transitions: Any = field(default_factory=Hierarchical)
+    rewards: Any = field(default_factory=HierarchicalRewards)
+    structure: Structure = field(default_factory=Structure)
     value: Any = None
     link: Any = None
 
-    def build(self, frame: Frame) -> MDPPrior:
-        return ProductPrior(self.transitions.build(frame), self.rewards.build(frame))
+    def __post_init__(self) -> None:
+        for section, part in self.parts().items():
+            if isinstance(part, Declaration):
+                if part.section != section:
+                    raise ValueError(f"{part!r} is a prior on {part.section}, not on {section}.")
+            elif section == "structure" or isinstance(part, type) or not callable(part):
+                choices = checks.listing(kind.__name__ + "()" for kind in KINDS[section].values())
+                raise ValueError(
+                    f"{section} must be a declaration ({choices}) or a model, not {part!r}."
+                )
 
-    def parts(self) -> dict[str, Declaration]:
+    def replace(self, **parts: Any) -> "Prior":
+        """This prior with some parts swapped."""
+        return dataclasses.replace(self, **parts)
+
+    def build(self, frame: Frame) -> MDPPrior:
+        if isinstance(self.transitions, Declaration) and isinstance(self.rewards, Declaration):
+            return ProductPrior(self.transitions.build(frame), self.rewards.build(frame))
+        return build_with_models(self.transitions, self.rewards, frame)
+
+    def parts(self) -> dict[str, Any]:
         parts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return {section: part for section, part in parts.items() if part is not None}
+        if isinstance(self.structure, Structure) and not self.structure.settings():
+            del parts["structure"]
+        return {
+            name: part
+            for name, part in parts.items()
+            if part is not None or name not in ("value", "link")
+        }
 
     def __repr__(self) -> str:
-        return "Prior(\n" + "".join(f"    {k}={v!r},\n" for k, v in self.parts().items()) + ")"
+        return "Prior(\n" + "".join(f"    {k}={brief(v)},\n" for k, v in self.parts().items()) + ")"
+
+    def _repr_html_(self) -> str:
+        rows = (
+            f"<tr><th>{k}</th><td><code>{escape(brief(v))}</code></td></tr>"
+            for k, v in self.parts().items()
+        )
+        return f"<table><caption>Prior</caption>{''.join(rows)}</table>"
 
 
 def default() -> Prior:
@@ -43,19 +80,34 @@ def paper() -> Prior:
     return Prior(Dirichlet(0.5), NormalGamma())
 
 
+PRESETS = {"default": default, "paper": paper}
+
+
 def from_toml(path: str | os.PathLike) -> Prior:
-    sections = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    return Prior(
-        **{
-            checks.one_of("section", name, KINDS): from_settings(name, settings)
-            for name, settings in sections.items()
-        }
-    )
+    """Reads a prior whose sections are its parts. Tables are CSV files, relative to this file."""
+    path = Path(path)
+    try:
+        sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        for name in sections:
+            checks.one_of("section", name, KINDS)
+        return Prior(
+            **{name: from_settings(name, part, path.parent) for name, part in sections.items()}
+        )
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def as_prior(prior: Any) -> Prior:
-    if isinstance(prior, Prior):
-        return prior
-    if prior in (None, "default", "paper"):
-        return paper() if prior == "paper" else default()
+    if prior is None or isinstance(prior, Prior):
+        return prior or default()
+    if isinstance(prior, Declaration):
+        return Prior(**{prior.section: prior})
+    if callable(prior):
+        return Prior(prior, prior)
+    if isinstance(prior, str) and prior in PRESETS:
+        return PRESETS[prior]()
+    if not isinstance(prior, str | os.PathLike) or not Path(prior).is_file():
+        raise ValueError(f"{checks.unknown('prior', prior, PRESETS)} Or give a TOML file.")
     return from_toml(prior)

@@ -1,0 +1,2 @@
+def build_with_models(transitions, rewards, frame):
+    raise NotImplementedError
