@@ -88,7 +88,7 @@ class Belief:
     @cached_property
     def padded(self) -> Encoded:
         """With the states rounded up, so that logs of similar size share compiled programs."""
-        size = padded_size(self.n_states, digits=3 if self.n_states < 256 else 4)
+        size = padded_size(self.n_states, least=8, digits=1 if self.n_states <= 64 else 3)
         # A user's own model is written for the true number of states.
         declared = isinstance(self.prior.transitions, Declaration) and isinstance(
             self.prior.rewards, Declaration

@@ -68,6 +68,16 @@ class Log:
     def n_episodes(self) -> int:
         return int(self.first.sum())
 
+    def returns(self, discount: float = 1.0, horizon: int | None = None) -> Float[np.ndarray, "episodes"]:
+        """The discounted return of each episode; NaN for one that was cut off too soon to have one."""
+        starts = np.flatnonzero(self.first)
+        lengths = np.diff(starts, append=len(self))
+        step = np.arange(len(self)) - np.repeat(starts, lengths)
+        counted = step < (horizon or len(self))
+        totals = np.add.reduceat(self.reward * discount**step * counted, starts)
+        whole = self.terminated[starts + lengths - 1] | (lengths >= (horizon or np.inf))
+        return np.where(whole, totals, np.nan)
+
     def select(self, rows: Bool[np.ndarray, "rows"]) -> "Log":
         """These rows only, with the same labels."""
         return replace(self, **{name: getattr(self, name)[rows] for name in ROW_FIELDS})

@@ -62,7 +62,7 @@ def start_weights(belief: Belief, size: int, start: Any) -> Weights:
 
 def rows_for(encoded: Encoded, used: Bool[np.ndarray, "states actions"]) -> Rows:
     """The used rows, or all of them if choosing would save little."""
-    if used.sum() > 0.7 * used.size and encoded.table.count.size <= 4096:
+    if used.sum() > 0.7 * np.sum(np.asarray(encoded.space.allowed)) and used.size <= 1024:
         return Rows.all(encoded.space, encoded.table)
     return Rows.where(used, encoded.table)
 

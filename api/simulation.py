@@ -16,13 +16,20 @@ MAX_STEPS = 100_000_000
 
 
 def simulate(
-    env: Any, policy: Any = "uniform", *, steps: int, seed: int = 0, discount: float = 0.99
+    env: Any, policy: Any = "uniform", *, steps: int | None = None, episodes: int | None = None, seed: int = 0, discount: float = 0.99
 ) -> Log:
-    """`steps` transitions of a policy: "uniform", "optimal" (at `discount`), or as for `evaluate`.
+    """`steps` transitions, or `episodes` episodes, of a policy.
 
+    The policy is "uniform", "optimal" (at `discount`), or as for `evaluate`.
     As in a real log, the labels are those that occur in it.
     """
-    env, steps = environment(env), checks.whole("steps", steps, 1, MAX_STEPS)
+    env = environment(env)
+    if (steps is None) == (episodes is None):
+        raise ValueError("Give either steps or episodes.")
+    if episodes is not None and not env.episodic:
+        raise ValueError(f"{env.name} never ends, so give steps, not episodes.")
+    episodes = None if episodes is None else checks.whole("episodes", episodes, 1, MAX_STEPS)
+    steps = MAX_STEPS if steps is None else checks.whole("steps", steps, 1, MAX_STEPS)
     states, actions = Labels("state", env.states), Labels("action", env.actions)
     if isinstance(policy, str) and policy == "optimal":
         policy = optimum(env, checks.discount(discount))[0]
@@ -31,7 +38,9 @@ def simulate(
     chances = read_policy(policy, states, actions, env.allowed, entered | (env.start > 0))
     if len(chances) > 1:
         raise ValueError("simulate takes a policy that does not depend on time.")
-    outcome, truncated = roll_out(env, chances[0], steps, checks.seed(seed))
+    outcome, truncated = roll_out(env, chances[0], steps, episodes, checks.seed(seed))
+    if episodes is not None and len(outcome) == MAX_STEPS:
+        raise ValueError(f"The policy does not finish {episodes:,} episodes in {MAX_STEPS:,} steps.")
     state, action, _ = np.unravel_index(outcome, env.probability.shape)
     after, terminated = env.next_state.ravel()[outcome], env.terminated.ravel()[outcome]
     episode = np.cumsum(terminated | truncated) - (terminated | truncated)
@@ -47,7 +56,7 @@ def simulate(
         episode,
         terminated,
         truncated,
-        np.arange(steps),
+        np.arange(len(outcome)),
     )
 
     def occurring(labels: Labels, *codes: np.ndarray) -> Labels:

@@ -5,6 +5,7 @@ from functools import partial
 
 from induct.environments.chains import deepsea, doubleloop, nchain, random_mdp, riverswim
 from induct.environments.grids import lavalake, maze
+from induct.environments.sepsis import icu_sepsis
 from induct.environments.tabular import Environment
 
 CATALOGUE: dict[str, Callable[..., Environment]] = {
@@ -16,5 +17,6 @@ CATALOGUE: dict[str, Callable[..., Environment]] = {
     "riverswim": riverswim,
     "deepsea": deepsea,
     "random": random_mdp,
+    "icu-sepsis": icu_sepsis,
 }
 SIZED = ("nchain", "riverswim", "deepsea", "random")

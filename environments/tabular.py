@@ -48,7 +48,7 @@ class Environment:
     def from_outcomes(
         cls,
         name: str,
-        outcomes: Iterable[tuple],
+        outcomes: Iterable[tuple] | Float[np.ndarray, "outcomes 6"],
         states: Sequence[Label],
         actions: Sequence[Label],
         *,
@@ -57,8 +57,9 @@ class Environment:
         cells: Int[np.ndarray, "states 2"] | None = None,
     ) -> "Environment":
         """From tuples laid out as `Outcome`, with states and actions given by position."""
-        listed = np.array([Outcome(*outcome) for outcome in outcomes], float)
-        listed = listed[listed[:, 2] > 0]
+        if not isinstance(outcomes, np.ndarray):
+            outcomes = np.array([Outcome(*outcome) for outcome in outcomes], float)
+        listed = outcomes[outcomes[:, 2] > 0]
         pair = (listed[:, 0] * len(actions) + listed[:, 1]).astype(int)
         order = np.argsort(pair, kind="stable")
         listed, pair = listed[order], pair[order]

@@ -26,9 +26,16 @@ def _walk(
 
 
 def roll_out(
-    env: Environment, policy: Float[np.ndarray, "states actions"], steps: int, seed: int
+    env: Environment,
+    policy: Float[np.ndarray, "states actions"],
+    steps: int,
+    episodes: int | None,
+    seed: int,
 ) -> tuple[Int[np.ndarray, "steps"], Bool[np.ndarray, "steps"]]:
-    """The index of each step's outcome in the environment's arrays, and whether time ran out."""
+    """The index of each step's outcome in the environment's arrays, and whether time ran out.
+
+    It stops after `steps`, or sooner once `episodes` have ended.
+    """
     world = Simulator.of(env)
     capacity = max(BLOCK, world.reward.size)
     at, blocks = _reset(seed, world), []
@@ -36,10 +43,13 @@ def roll_out(
         n = min(capacity, steps - time)
         at, block = _walk(seed, world, policy, at, np.int32(time), np.int32(n), capacity)
         blocks.append(np.asarray(block)[:n])
+        if episodes is not None and int(at.episodes) >= episodes:
+            break
     outcome = np.concatenate(blocks)
     terminated = env.terminated.ravel()[outcome]
-    if env.time_limit is None:
-        return outcome, np.zeros(steps, bool)
-    step = np.arange(1, steps + 1)
-    last_end = np.maximum.accumulate(np.where(terminated, step, 0))
-    return outcome, ~terminated & ((step - last_end) % env.time_limit == 0)
+    step = np.arange(1, len(outcome) + 1)
+    clock = step - np.maximum.accumulate(np.where(terminated, step, 0))
+    truncated = ~terminated & (clock % (env.time_limit or steps + 1) == 0)
+    ends = np.flatnonzero(terminated | truncated)
+    kept = ends[episodes - 1] + 1 if episodes is not None and len(ends) >= episodes else steps
+    return outcome[:kept], truncated[:kept]

@@ -21,6 +21,8 @@ from induct.models.table import Moments, PerOutcome, Table
 # Every variance has the prior that this many observations of its typical value would give.
 PRIOR_WEIGHT = 3
 TYPICAL_EFFECT_VARIANCE = 0.25
+# Equal rewards show no scale. It is then this many times their size, or 1 if they are all 0.
+SURPRISE = 10
 
 
 class Units(NamedTuple):
@@ -32,7 +34,7 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, table: Table) -> "Units":
-        """Each outcome counts once. If all rewards are equal, the scale is their size, or 1 for zeros."""
+        """Each outcome counts once."""
         seen = table.count > 0
         n = jnp.maximum(seen.sum(), 1)
         origin = table.mean[seen.argmax()]
@@ -40,7 +42,7 @@ class Units(NamedTuple):
         squares = seen * (table.mean - location) ** 2 + table.scatter / jnp.maximum(table.count, 1)
         scale = jnp.sqrt(squares.sum() / n)
         equal = scale <= 1000 * jnp.finfo(scale.dtype).eps ** 1.25 * abs(location)
-        scale = jnp.where(equal, jnp.where(location == 0, 1, abs(location)), scale)
+        scale = jnp.where(equal, jnp.where(location == 0, 1, SURPRISE * abs(location)), scale)
         repeats = (table.count - seen).sum(dtype=float)
         return cls(location, scale, (table.scatter.sum() / scale**2 + 1) / (repeats + 1))
 

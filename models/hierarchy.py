@@ -44,9 +44,12 @@ class HierarchicalTransitions:
 
     Attributes:
         atoms: How finely a draw resolves successors that a row has not shown; see `pooling`.
+        open_ended: Whether there may be states yet to be found, as for an agent. If not, c_overall
+            is 1: a log's states are all there because it saw them, which is no sign that G is even.
     """
 
     atoms: int = static(default=4)
+    open_ended: bool = static(default=False)
     dense = False
     warmup = 60
 
@@ -54,10 +57,9 @@ class HierarchicalTransitions:
         return space.exists[None, None]
 
     def model(self, space: Space) -> Float[Array, "states actions states"]:
-        row, state, overall = (
-            numpyro.sample(f"{level}_concentration", dist.LogNormal(0, LOG_SD))
-            for level in ("row", "state", "overall")
-        )
+        law = dist.LogNormal(0, LOG_SD)
+        row, state = (numpyro.sample(f"{level}_concentration", law) for level in ("row", "state"))
+        overall = numpyro.sample("overall_concentration", law) if self.open_ended else 1.0
         successors = jnp.full(space.n_states, 1 / space.n_states)
         levels = [("overall_successors", overall), ("state_successors", state), ("transition", row)]
         for depth, (site, concentration) in enumerate(levels):
@@ -70,9 +72,9 @@ class HierarchicalTransitions:
         return successors
 
     def init(self, key: PRNGKeyArray, space: Space, table: Table) -> HierarchyState:
-        row, state, overall = jnp.exp(variates.normal(key, (3,))).astype(float)
+        row, state = jnp.exp(variates.normal(key, (2,))).astype(float)
         nobody = jnp.zeros_like(table.count)
-        return HierarchyState(row, state, overall, Seating(table.pairs, nobody, nobody))
+        return HierarchyState(row, state, jnp.ones(()), Seating(table.pairs, nobody, nobody))
 
     def _overall(
         self,
@@ -117,11 +119,13 @@ class HierarchicalTransitions:
         state, in_state = update_level(
             level_keys[1], latent.state, at_leaders(in_row), overall, states.sum(in_row)
         )
-        counts = jax.ops.segment_sum(in_state, table.next_state, space.n_states)
-        evenly = space.exists / space.exists.sum()
-        top = move_concentration(
-            level_keys[2], latent.overall, counts, evenly, counts.sum(keepdims=True)
-        )
+        top = latent.overall
+        if self.open_ended:
+            counts = jax.ops.segment_sum(in_state, table.next_state, space.n_states)
+            evenly = space.exists / space.exists.sum()
+            top = move_concentration(
+                level_keys[2], latent.overall, counts, evenly, counts.sum(keepdims=True)
+            )
         return HierarchyState(row, state, top, Seating(table.pairs, in_row, in_state))
 
     def draw(

@@ -186,4 +186,4 @@ def tabulate(
 
 def padded_outcomes(size: int) -> int:
     """Small tables are cheap, so they are rounded coarsely and share compiled programs more."""
-    return padded_size(size, least=32, digits=1 if size < 4096 else 3)
+    return next((room for room in (64, 256, 1024, 2048) if size <= room), padded_size(size))

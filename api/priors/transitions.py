@@ -39,7 +39,7 @@ class Hierarchical(Declaration, section="transitions", kind="hierarchical"):
     """Rows borrow from their state's other actions, and states from each other. The default."""
 
     def build(self, frame: Frame) -> TransitionPrior:
-        return HierarchicalTransitions(_atoms(frame))
+        return HierarchicalTransitions(_atoms(frame), open_ended=frame.log is None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
