@@ -72,7 +72,8 @@ class Belief:
         log = self.endings.log.select(~self.endings.log.censored)
         allowed = np.zeros((size, len(self.actions)), bool)
         allowed[: len(self.states)] = self.allowed
-        with jax.enable_x64(True):
+        # This may first be needed inside a traced model.
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
             space = Space(jnp.asarray(allowed), jnp.asarray(np.arange(size) < self.n_states))
             table = tabulate(
                 space, log.state, log.action, np.nan_to_num(log.reward), log.next_state

@@ -13,12 +13,11 @@ from induct.agents.catalogue import AGENTS
 from induct.experiments.schedule import Replan
 from induct.experiments.sweep import Entrant
 from induct.labels import Labels
-from induct.models.prior import ProductPrior
-from induct.models.rewards import KnownRewards
 from induct.models.space import Space
 from induct.priors.declaration import Frame
 from induct.priors.linked import build_linked
 from induct.priors.prior import Prior, as_prior
+from induct.priors.rewards import KnownRewards
 
 
 def prior_for(agent: Agent | str, prior: Any) -> Prior:
@@ -59,15 +58,20 @@ def make_entrant(
     if checks.discount(discount) == 1:
         raise ValueError("An agent needs a discount below 1: a drawn MDP may never end.")
     end = len(states) if space.n_states > len(states) else None
+    if declared.structure.allowed is not None:
+        allowed = np.array(space.allowed)
+        allowed[: len(states)] &= declared.structure.allowed_actions(
+            states, actions, ~allowed[: len(states)].any(1)
+        )
+        for s in np.flatnonzero(np.asarray(space.allowed).any(1) & ~allowed.any(1))[:1]:
+            raise ValueError(
+                f"structure.allowed leaves no action of the environment in state {states[s]!r}."
+            )
+        space = replace(space, allowed=jnp.asarray(allowed))
+    if known_rewards is not None:
+        declared = declared.replace(rewards=KnownRewards(known_rewards))
     frame = Frame(states, actions, space, end, None)
     built = declared.build(frame)
-    if known_rewards is not None:
-        if not isinstance(built, ProductPrior):
-            raise ValueError(
-                "known_rewards cannot replace a part of a prior that is one NumPyro model."
-            )
-        padded = np.pad(known_rewards, ((0, space.n_states - len(states)), (0, 0)))
-        built = replace(built, rewards=KnownRewards(jnp.asarray(padded[..., None])))
     task = Task(
         space, float(discount), built, width, build_linked(declared.value, declared.link, frame)
     )

@@ -16,6 +16,7 @@ from induct.agents.base import Agent, Policy, Task, as_pytree
 from induct.entrants import make_entrant
 from induct.experiments.loop import ORDERED_BATCH
 from induct.experiments.schedule import next_replan
+from induct.inference.errors import require_no_divergence
 from induct.labels import Labels
 from induct.models.space import Space
 from induct.models.table import Transitions, widen
@@ -149,6 +150,7 @@ class Learner:
         self._state, policy = _replan(
             self._agent, self._seed, self._replans, self._task, self._state
         )
+        require_no_divergence(self._state)
         self._policy = np.asarray(policy, float)
         self._replans += 1
         self._due = next_replan(self.steps + 1, self._schedule)

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from induct.agents.base import Agent, Policy, Task, as_pytree
 from induct.experiments.schedule import STRETCHES, Chunk, Replan, chunks
 from induct.experiments.stepping import Position, Simulator
+from induct.inference.errors import require_no_divergence
 
 # Agents that need the order of transitions get them in batches of at most this many.
 ORDERED_BATCH = 256
@@ -131,6 +132,7 @@ def interact(
     recorded = []
     for chunk in chunks(records, replan, capacity):
         runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity)
+        require_no_divergence(runs.agent_state)
         reward, gap, position = jax.tree.map(itemgetter(slice(chunk.size)), jax.device_get(tallies))
         # Totals are kept on the host: float32 would lose small rewards.
         running = totals[:, None] + np.cumsum([reward, gap], 1, float)

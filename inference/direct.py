@@ -6,10 +6,11 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from numpyro.diagnostics import split_gelman_rubin
 
 from induct.inference.backward import Coupled, backward_pass
-from induct.inference.errors import InferenceError
+from induct.inference.errors import InferenceError, divergences_in, require_no_divergence
 from induct.inference.parallel import Progress, in_threads
 from induct.inference.posterior import MDPPosterior
 from induct.inference.query import Answer, Query, ValueDraws, policy_at
@@ -22,9 +23,9 @@ from induct.models.table import Table
 
 CHAINS = 4
 MAX_BATCH = 32
-# The numbers in one batch of drawn MDPs, so that a dense batch stays near the processor's cache.
-DENSE_BATCH_ENTRIES = 2**20
-SPARSE_BATCH_ENTRIES = 2**24
+MAX_R_HAT = 1.2
+# The numbers in one batch of drawn MDPs, so that it stays near the processor's cache.
+BATCH_ENTRIES = 2**20
 
 
 def values_in(key: PRNGKeyArray, mdp: MDP, query: Query, with_q: bool = True) -> ValueDraws:
@@ -48,9 +49,11 @@ def values_in(key: PRNGKeyArray, mdp: MDP, query: Query, with_q: bool = True) ->
 
 def batch_size(prior: MDPPrior, space: Space, table: Table, rows: Rows) -> int:
     if prior.dense:
-        fits = DENSE_BATCH_ENTRIES // (rows.size * space.n_states)
+        fits = BATCH_ENTRIES // (rows.size * space.n_states)
     else:
-        fits = SPARSE_BATCH_ENTRIES // (rows.size + table.count.size)
+        # Fewer than 8 sparse draws would waste the processor's vector width; 4 save memory.
+        entries = rows.size + table.count.size
+        fits = max(BATCH_ENTRIES // entries, 8 if entries < BATCH_ENTRIES else 4)
     return min(1 << max(fits.bit_length() - 1, 0), MAX_BATCH)
 
 
@@ -95,6 +98,7 @@ def _moved(seed: int, chain: int, index: int, posterior: MDPPosterior, sweeps: i
     if not posterior.prior.warmup:
         return posterior
     latent = _sweep(seed, chain, index, posterior, sweeps)
+    require_no_divergence(latent)
     return MDPPosterior(posterior.prior, posterior.space, posterior.table, latent)
 
 
@@ -149,7 +153,20 @@ def exact_draws(
     compute = values_in if with_q else _values_only
     drawn = over_posterior(seed, chain_at, query.rows, draws, compute, (query,), on_progress)
     require_finite(drawn)
+    if draws >= 400 and divergences_in(chain_at(0).latent):
+        _require_agreement(drawn.start_value.reshape(chains_for(draws), -1))
     return Answer(drawn, chains_for(draws), weights={"ess": ((), float(draws))})
+
+
+def _require_agreement(chains: Float[np.ndarray, "chains draws"]) -> None:
+    if (
+        np.ptp(chains) > 1e-9 * abs(chains).max()
+        and (r_hat := split_gelman_rubin(chains)) > MAX_R_HAT
+    ):
+        raise InferenceError(
+            f"The chains of NUTS disagree on the start value (R-hat {r_hat:.2f}): the prior's model has "
+            "several modes, or mixes slowly. Identify its parameters better, or ask for more draws."
+        )
 
 
 def require_finite(draws: ValueDraws) -> None:

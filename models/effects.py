@@ -7,20 +7,22 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax import lax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from induct.models import variates
 from induct.models.kernels import Kernel, RowValues
 from induct.models.prior import GaussianRewards, RewardLaw
-from induct.models.pytree import pytree
+from induct.models.pytree import pytree, static
 from induct.models.rows import Rows
 from induct.models.segments import Segments, take
 from induct.models.space import Space
-from induct.models.table import Moments, PerOutcome, Table
+from induct.models.table import Moments, Table
 
-# Every variance has the prior that this many observations of its typical value would give.
+# The variance of each effect has the prior that this many observations of its typical value would give.
 PRIOR_WEIGHT = 3
 TYPICAL_EFFECT_VARIANCE = 0.25
+# An outcome's own noise is pooled with this many observations of the common noise.
+NOISE_WEIGHT = 2
 # Equal rewards show no scale. It is then this many times their size, or 1 if they are all 0.
 SURPRISE = 10
 
@@ -51,179 +53,142 @@ class Units(NamedTuple):
         return Moments(rewards.n, mean, rewards.scatter / self.scale**2)
 
 
-@pytree
-class Noise(PerOutcome):
-    """The variance of each outcome's rewards, relative to `Units.noise`; 0 stands for 1."""
-
-    variance: Float[Array, "outcomes"]
-
-
 class EffectsState(NamedTuple):
     """In standard units. `variances` are those of the next-state, pair and outcome effects."""
 
     centre: Float[Array, ""]
     by_next: Float[Array, "states"]
     variances: Float[Array, "3"]
-    noise: Noise
 
 
-def _posterior_draw(
-    noise: Array, prior_mean: Array, prior_variance: Array, weight: Array, weighted: Array
-) -> Array:
-    """A normal mean, given observations with total precision `weight` and precision-weighted sum."""
-    variance = 1 / (1 / prior_variance + weight)
-    return variance * (prior_mean / prior_variance + weighted) + jnp.sqrt(variance) * noise
+class Evidence(NamedTuple):
+    """What observations say of a normal mean. Evidence of independent observations adds.
+
+    Attributes:
+        weight: Their precision under the model.
+        weighted: Their sum, so weighted.
+        variance: The variance of `weighted`, which is `weight` if the model's noise is right.
+    """
+
+    weight: Float[Array, "..."]
+    weighted: Float[Array, "..."]
+    variance: Float[Array, "..."]
+
+    def draw(self, noise: Array, prior_mean: ArrayLike, prior_variance: ArrayLike) -> Array:
+        spread = jnp.sqrt(1 / prior_variance + self.variance) * noise
+        return (prior_mean / prior_variance + self.weighted + spread) / (
+            1 / prior_variance + self.weight
+        )
 
 
-def _variance_prior(typical: Array | float) -> dist.InverseGamma:
-    return dist.InverseGamma(PRIOR_WEIGHT / 2, PRIOR_WEIGHT / 2 * typical)
+class Means(NamedTuple):
+    """Each outcome's mean reward, its precision under the model, and its own variance over the model's."""
+
+    mean: Float[Array, "outcomes 1"]
+    precision: Float[Array, "outcomes 1"]
+    excess: Float[Array, "outcomes 1"]
+
+    def about(self, explained: Array, unexplained: ArrayLike = 0.0) -> Evidence:
+        """Evidence on one effect, given `explained`, and with an effect of variance `unexplained` left in."""
+        blur = unexplained * self.precision
+        weight = self.precision / (1 + blur)
+        return Evidence(
+            weight, weight * (self.mean - explained), weight * (self.excess + blur) / (1 + blur)
+        )
 
 
 @pytree
 class HierarchicalRewards:
     """mean(s, a, s') = u(s') + v(s, a) + w(s, a, s'), with normal effects of unknown variances.
 
-    Each outcome has its own normal noise. Where the data show that rewards follow from the next
-    state, or from the pair, the other effects vanish and unseen outcomes are predicted well.
-    Sites: `reward_centre`, `effect_variances`, `next_effect`, `pair_effect`, `outcome_effect`,
-    `reward_noise`, and from them `reward_mean` and `reward_precision`.
+    Where the data show that rewards follow from the next state, or from the pair, the other effects
+    vanish and unseen outcomes are predicted well. Sites: `reward_centre`, `effect_variances`,
+    `next_effect`, `pair_effect`, `outcome_effect`, and from them `reward_mean`.
+
+    The model has one noise variance. With one for each outcome it would discount rare large rewards
+    as outliers, and so bias the mean.
 
     Attributes:
         units: Fitted to a log in a first step. None fits them to the table anew each time.
+        own_noise: Scale each draw's error to the scatter that its outcomes show, as a sandwich
+            estimator does. Without it, draws are from the model's posterior.
     """
 
     units: Units | None = None
+    own_noise: bool = static(default=True)
     dense = False
     warmup = 40
 
     def model(self, space: Space) -> RewardLaw:
-        location, scale, typical_noise = self.units or (0.0, 1.0, 1.0)
+        location, scale, noise = self.units or (0.0, 1.0, 1.0)
         shape = (*space.allowed.shape, space.n_states)
 
         def sample(site: str, law: dist.Distribution, shape: tuple[int, ...]) -> Array:
             return jnp.asarray(numpyro.sample(site, law.expand(shape).to_event()))
 
         centre = sample("reward_centre", dist.Normal(), ())
-        sds = jnp.sqrt(sample("effect_variances", _variance_prior(TYPICAL_EFFECT_VARIANCE), (3,)))
+        variance = dist.InverseGamma(PRIOR_WEIGHT / 2, PRIOR_WEIGHT / 2 * TYPICAL_EFFECT_VARIANCE)
+        sds = jnp.sqrt(sample("effect_variances", variance, (3,)))
         mean = (
             sample("next_effect", dist.Normal(centre, sds[0]), shape[2:])
             + sample("pair_effect", dist.Normal(0, sds[1]), shape[:2])[..., None]
             + sample("outcome_effect", dist.Normal(0, sds[2]), shape)
         )
-        noise = sample("reward_noise", _variance_prior(typical_noise), shape)
-        return GaussianRewards(
-            jnp.asarray(numpyro.deterministic("reward_mean", location + scale * mean)),
-            jnp.asarray(numpyro.deterministic("reward_precision", 1 / (scale**2 * noise))),
-        )
+        mean = jnp.asarray(numpyro.deterministic("reward_mean", location + scale * mean))
+        return GaussianRewards(mean, jnp.full(space.allowed.shape, 1 / (scale**2 * noise)))
+
+    def _means(self, rewards: Moments, units: Units) -> Means:
+        n, mean, scatter = (column[:, None] for column in units.standardise(rewards))
+        excess = (NOISE_WEIGHT + scatter / units.noise) / (NOISE_WEIGHT + jnp.maximum(n - 1, 0))
+        return Means(mean, n / units.noise, excess if self.own_noise else jnp.ones_like(excess))
 
     def init(self, key: PRNGKeyArray, space: Space, table: Table) -> EffectsState:
         seen = (self.units or Units.of(table)).standardise(table.rewards)
-        outcomes = jax.ops.segment_sum((seen.n > 0) * 1, table.next_state, space.n_states)
-        by_next = jax.ops.segment_sum(seen.mean, table.next_state, space.n_states) / jnp.maximum(
-            outcomes, 1
-        )
+        outcomes = _by_next_state((seen.n > 0) * 1, space, table)
+        by_next = _by_next_state(seen.mean, space, table) / jnp.maximum(outcomes, 1)
         # Starting from what the next state explains finds at once the rewards that it determines.
         left = ((seen.n > 0) * (seen.mean - by_next[table.next_state]) ** 2).sum()
         rest = (left + 1) / (outcomes.sum() + 2)
-        noise = Noise(table.pairs, jnp.zeros_like(table.mean))
-        return EffectsState(jnp.zeros(()), by_next, jnp.stack([1.0, rest, rest]), noise)
-
-    def _pairs_and_outcomes(
-        self,
-        key: PRNGKeyArray,
-        variances: Float[Array, "3"],
-        pairs: Segments,
-        residual: Float[Array, "outcomes draws"],
-        precision: Float[Array, "outcomes 1"],
-    ) -> tuple[RowValues, Float[Array, "outcomes draws"]]:
-        """v with w integrated out, then w, given what u leaves of each outcome's mean reward."""
-        weight = precision / (1 + variances[2] * precision)
-        noise = variates.normal(key, (pairs.n_groups, residual.shape[1]))
-        by_pair = _posterior_draw(
-            noise, jnp.zeros(()), variances[1], pairs.sum(weight), pairs.sum(weight * residual)
-        )
-        by_pair = lax.optimization_barrier(by_pair)
-        noise = variates.normal(key, residual.shape, 1)
-        left = residual - pairs.spread(by_pair)
-        return by_pair, _posterior_draw(
-            noise, jnp.zeros(()), variances[2], precision, precision * left
-        )
-
-    def _precision(
-        self, latent: EffectsState, table: Table, units: Units
-    ) -> Float[Array, "outcomes"]:
-        """Of each outcome's mean reward."""
-        relative = latent.noise.variance
-        return table.count / (units.noise * jnp.where(relative > 0, relative, 1))
+        return EffectsState(jnp.zeros(()), by_next, jnp.stack([1.0, rest, rest]))
 
     def sweep(
         self, key: PRNGKeyArray, latent: EffectsState, space: Space, table: Table
     ) -> EffectsState:
         effect_key, variance_key = jax.random.split(key)
-        units = self.units or Units.of(table)
-        rewards, precision = units.standardise(table.rewards), self._precision(latent, table, units)
-
-        def by_next_state(items: Array) -> Array:
-            return jax.ops.segment_sum(items, table.next_state, space.n_states)
-
-        residual = rewards.mean - take(latent.by_next, table.next_state)
-        by_pair, own = self._pairs_and_outcomes(
-            effect_key, latent.variances, table.pairs, residual[:, None], precision[:, None]
+        means = self._means(table.rewards, self.units or Units.of(table))
+        of_next = take(latent.by_next, table.next_state)[:, None]
+        by_pair, own = _pairs_and_outcomes(
+            effect_key, latent.variances, table.pairs, means, of_next
         )
-        by_pair, own = by_pair[:, 0], own[:, 0]
-        squares = rewards.scatter + rewards.n * (residual - table.pairs.spread(by_pair) - own) ** 2
+
         # Effects without data are integrated out of the updates of the hyperparameters.
-        seen = [by_next_state(table.count) > 0, table.pairs.sum(table.count) > 0, table.count > 0]
-        effects = [latent.by_next - latent.centre, by_pair, own]
+        seen = [
+            _by_next_state(table.count, space, table) > 0,
+            table.pairs.sum(table.count) > 0,
+            table.count > 0,
+        ]
+        effects = [latent.by_next - latent.centre, by_pair[:, 0], own[:, 0]]
         n = jnp.stack([mask.sum() for mask in seen])
-        sums = jnp.stack(
+        squares = jnp.stack(
             [(mask * effect**2).sum() for mask, effect in zip(seen, effects, strict=True)]
         )
-        shapes = (PRIOR_WEIGHT + jnp.concatenate([n, rewards.n])) / 2
-        rates = (
-            jnp.concatenate(
-                [
-                    PRIOR_WEIGHT * TYPICAL_EFFECT_VARIANCE + sums,
-                    PRIOR_WEIGHT + squares / units.noise,
-                ]
-            )
-            / 2
-        )
-        variances, relative = jnp.split(
-            rates / variates.gamma(variance_key, shapes, shapes.shape), [3]
-        )
-        latent = latent._replace(noise=Noise(table.pairs, relative))
+        rates = (PRIOR_WEIGHT * TYPICAL_EFFECT_VARIANCE + squares) / 2
+        variances = rates / variates.gamma(variance_key, (PRIOR_WEIGHT + n) / 2, (3,))
 
-        precision = self._precision(latent, table, units)
-        weight = precision / (1 + variances[2] * precision)
         noise = variates.normal(effect_key, (space.n_states + 2,), 2)
-        left = rewards.mean - table.pairs.spread(by_pair)
-        by_next = _posterior_draw(
-            noise[2:],
-            latent.centre,
-            variances[0],
-            by_next_state(weight),
-            by_next_state(weight * left),
+        evidence = jnp.concatenate(means.about(table.pairs.spread(by_pair), variances[2]), 1)
+        by_next = Evidence(*_by_next_state(evidence, space, table).T).draw(
+            noise[2:], latent.centre, variances[0]
         )
-        centre = _posterior_draw(
-            noise[0],
-            jnp.zeros(()),
-            jnp.ones(()),
-            n[0] / variances[0],
-            (seen[0] * by_next).sum() / variances[0],
-        )
+
+        def mean_of(level: int, effect: Array) -> Evidence:
+            weight = n[level] / variances[level]
+            return Evidence(weight, (seen[level] * effect).sum() / variances[level], weight)
+
+        centre = mean_of(0, by_next).draw(noise[0], 0.0, 1.0)
         # Moving a constant from every v to every u changes no reward, and no other step can do it.
-        shift = _posterior_draw(
-            noise[1],
-            -centre,
-            jnp.ones(()),
-            n[1] / variances[1],
-            (seen[1] * by_pair).sum() / variances[1],
-        )
-        unseen = centre + jnp.sqrt(variances[0]) * noise[2:]
-        return EffectsState(
-            centre + shift, jnp.where(seen[0], by_next, unseen) + shift, variances, latent.noise
-        )
+        shift = mean_of(1, by_pair[:, 0]).draw(noise[1], -centre, 1.0)
+        return EffectsState(centre + shift, by_next + shift, variances)
 
     def draw(
         self,
@@ -235,19 +200,38 @@ class HierarchicalRewards:
         kernel: Kernel,
         n: int,
     ) -> tuple[RowValues, RowValues]:
-        units = self.units or Units.of(table)
-        rewards, sds = units.standardise(rows.rewards(table)), jnp.sqrt(latent.variances)
-        entered = jax.ops.segment_sum(table.count, table.next_state, space.n_states)[:, None] > 0
+        units, sds = self.units or Units.of(table), jnp.sqrt(latent.variances)
+        entered = _by_next_state(table.count, space, table)[:, None] > 0
         fresh = latent.centre + sds[0] * variates.normal(key, (space.n_states, n), 2)
         by_next = lax.optimization_barrier(jnp.where(entered, latent.by_next[:, None], fresh))
-        residual = rewards.mean[:, None] - take(by_next, rows.of_slots(table.next_state))
-        precision = rows.of_slots(self._precision(latent, table, units))[:, None]
-        by_pair, own = self._pairs_and_outcomes(
-            key, latent.variances, rows.outcomes, residual, precision
-        )
+        of_next = take(latent.by_next, rows.of_slots(table.next_state))[:, None]
+        means = self._means(rows.rewards(table), units)
+        by_pair, own = _pairs_and_outcomes(key, latent.variances, rows.outcomes, means, of_next, n)
         seen, unseen = kernel.split(rows, table)
         unknown = sds[2] * jnp.sqrt((unseen**2).sum(1)) * variates.normal(key, by_pair.shape, 3)
         mean = kernel.expect(by_next) + by_pair + rows.outcomes.sum(seen * own) + unknown
-        pooled = rewards.pooled(rows.outcomes)
-        spread = jnp.sqrt((pooled.scatter + units.noise) / jnp.maximum(pooled.n, 1))
-        return units.location + units.scale * mean, units.scale * spread[:, None]
+        pooled = rows.rewards(table).pooled(rows.outcomes)
+        variance = (pooled.scatter + units.noise * units.scale**2) / jnp.maximum(pooled.n, 1)
+        return units.location + units.scale * mean, jnp.sqrt(variance)[:, None]
+
+
+def _by_next_state(items: Array, space: Space, table: Table) -> Array:
+    return jax.ops.segment_sum(items, table.next_state, space.n_states)
+
+
+def _pairs_and_outcomes(
+    key: PRNGKeyArray,
+    variances: Float[Array, "3"],
+    pairs: Segments,
+    means: Means,
+    of_next: Float[Array, "outcomes 1"],
+    n: int = 1,
+) -> tuple[RowValues, Float[Array, "outcomes draws"]]:
+    """v with w integrated out, then w, given u."""
+    evidence = lax.optimization_barrier(
+        Evidence(*map(pairs.sum, means.about(of_next, variances[2])))
+    )
+    by_pair = evidence.draw(variates.normal(key, (pairs.n_groups, n)), 0.0, variances[1])
+    by_pair = lax.optimization_barrier(by_pair)
+    noise = variates.normal(key, (len(of_next), n), 1)
+    return by_pair, means.about(of_next + pairs.spread(by_pair)).draw(noise, 0.0, variances[2])

@@ -143,10 +143,16 @@ def read_slots(source: Any, frame: Frame, key: str, column: str | None = None) -
     unused = ~slots.real.any(-1)
     slots.real[unused, 0], slots.number[unused, 0] = True, 1
     if frame.log is not None:
-        for row in np.flatnonzero(slots.matches(frame) == 0)[:1]:
-            raise ValueError(
-                f"{frame.log.where(row)}: from {pair_name(frame, frame.log.state[row], frame.log.action[row])}"
-                f", the next state {successor_labels(frame)[frame.log.next_state[row]]!r} is outside the "
-                f"support that {key} declares."
-            )
+        require_in_support(slots.matches(frame) > 0, frame, key)
     return slots
+
+
+def require_in_support(possible: Bool[np.ndarray, "transitions"], frame: Frame, key: str) -> None:
+    log = frame.log
+    assert log is not None
+    for row in np.flatnonzero(~possible)[:1]:
+        raise ValueError(
+            f"{log.where(row)}: from {pair_name(frame, log.state[row], log.action[row])}, the next "
+            f"state {successor_labels(frame)[log.next_state[row]]!r} is outside the support that "
+            f"{key} declares."
+        )
