@@ -1,5 +1,6 @@
 """What a planner maximises: a function of weighted value particles, on the last axis."""
 
+from numbers import Real
 from typing import Protocol
 
 import jax.numpy as jnp
@@ -41,11 +42,20 @@ def _ranked(values: Particles, weights: Weights) -> tuple[Particles, Particles, 
     return jnp.take_along_axis(values, order, -1), ordered, jnp.cumsum(ordered, -1) - ordered
 
 
+def _require_level(level: object) -> None:
+    # JAX rebuilds objectives with tracers and placeholders in place of numbers.
+    if isinstance(level, Real | str) and not (isinstance(level, Real) and 0 < float(level) <= 1):
+        raise ValueError(f"An objective's level must be above 0 and at most 1, not {level!r}.")
+
+
 @pytree
 class Quantile:
     """The value that a share `level` of the posterior lies below."""
 
     level: float = 0.1
+
+    def __post_init__(self) -> None:
+        _require_level(self.level)
 
     def __call__(self, values: Particles, weights: Weights) -> Score:
         ranked, _, below = _ranked(values, weights)
@@ -58,6 +68,9 @@ class CVaR:
     """The mean of the worst share `level` of the posterior."""
 
     level: float = 0.1
+
+    def __post_init__(self) -> None:
+        _require_level(self.level)
 
     def __call__(self, values: Particles, weights: Weights) -> Score:
         ranked, weight, below = _ranked(values, weights)

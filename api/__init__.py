@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from induct.agents.objectives import Quantile as Quantile
     from induct.belief import Belief as Belief
     from induct.belief import fit as fit
+    from induct.evaluation import compare as compare
     from induct.evaluation import evaluate as evaluate
     from induct.files import load as load
     from induct.files import save as save
     from induct.inference.errors import InferenceError as InferenceError
     from induct.learner import Learner as Learner
     from induct.log import Log as Log
+    from induct.planning import Plan as Plan
+    from induct.planning import plan as plan
     from induct.reading import read_log as read_log
     from induct.running import run as run
     from induct.simulation import simulate as simulate
@@ -33,11 +36,12 @@ _SUBPACKAGES = ("agents", "diagnostics", "environments", "priors")
 _EXPORTS = {
     "agents.objectives": ("CVaR", "Mean", "Optimism", "Quantile"),
     "belief": ("Belief", "fit"),
-    "evaluation": ("evaluate",),
+    "evaluation": ("compare", "evaluate"),
     "files": ("load", "save"),
     "inference.errors": ("InferenceError",),
     "learner": ("Learner",),
     "log": ("Log",),
+    "planning": ("Plan", "plan"),
     "reading": ("read_log",),
     "running": ("run",),
     "simulation": ("simulate",),

@@ -1,5 +1,6 @@
 """A prior conditioned on a log."""
 
+import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Int
 
+import induct
 from induct.endings import Endings, find_endings
 from induct.inference.direct import warmed_up
 from induct.inference.posterior import MDPPosterior
 from induct.labels import Labels
-from induct.log import Log
+from induct.log import Log, joined
 from induct.models.prior import MDPPrior
 from induct.models.space import Space, padded_size
 from induct.models.table import Table, tabulate
@@ -109,6 +111,17 @@ class Belief:
         """The NumPyro model, for `MCMC` or, with `observed=False`, for prior `Predictive` draws."""
         space, table = self.exact.space, self.exact.table
         self.exact.prior.model(space, jax.tree.map(_native, table) if observed else None)
+
+    def update(self, log: Log | Source) -> "Belief":
+        """The belief after more data, as if fitted to all of it."""
+        return fit(joined([self.log, read_log(log)]), self.prior)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Writes the belief as netCDF, which `induct.load` opens."""
+        induct.save(self, path)
+
+    def _repr_html_(self) -> str:
+        return f"<b>Belief</b>{self.log._repr_html_()}{self.prior._repr_html_()}"
 
     def __repr__(self) -> str:
         return (

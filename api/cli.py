@@ -9,7 +9,7 @@ from induct import __version__
 
 ENV_HELP = (
     "nchain, doubleloop, lavalake, lavalake-5x7, maze, riverswim[:SIZE], deepsea[:SIZE], "
-    "random[:SIZE], a CSV of outcomes, or a text map"
+    "random[:SIZE], icu-sepsis, a Gymnasium id, a CSV of outcomes, or a text map"
 )
 
 
@@ -78,6 +78,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     evaluate.add_argument("--out", metavar="FILE.nc", help="save the posterior")
     evaluate.add_argument("--plot", metavar="FILE.png", help="draw the posterior")
+
+    plan = command("plan", "a recommended policy and its honest value, from a log")
+    _add_log(plan)
+    plan.add_argument("--objective", default="mean", metavar="mean|cvar:0.1|quantile:0.1")
+    plan.add_argument("--planner", default="bbi", metavar="bbi|iibac")
+    plan.add_argument("--method", metavar="M", help="1, 2 or 3 for bbi; 2b or 3b for iibac")
+    plan.add_argument("--folds", type=_count, metavar="K", help="for cross-fitting; default: 3")
+    plan.add_argument("--out", metavar="DIR", help="write policy.csv, actions.csv and posterior.nc")
 
     run = command("run", "agents learning in an environment")
     run.add_argument("env", metavar="ENV", help=ENV_HELP)

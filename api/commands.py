@@ -91,6 +91,16 @@ def evaluate(options: Namespace) -> None:
         print(f"Wrote {options.plot}")
 
 
+def plan(options: Namespace) -> None:
+    _require_writable(options.out, folder=True)
+    chosen = {name: getattr(options, name) for name in ("objective", "planner", "method", "folds")}
+    best = ii.plan(_fit(options), **chosen, **_question(options))
+    print(best)
+    if options.out:
+        best.save(options.out)
+        print(f"Wrote policy.csv, actions.csv and posterior.nc in {options.out}")
+
+
 def run(options: Namespace) -> None:
     _require_writable(options.out, folder=True)
     names = ("steps", "seeds", "prior", "discount", "replan", "known_rewards", "seed")
@@ -119,4 +129,4 @@ def simulate(options: Namespace) -> None:
 
 def dispatch(options: Namespace) -> None:
     _keep_compiled_programs()
-    {"evaluate": evaluate, "run": run, "simulate": simulate}[options.command](options)
+    {"evaluate": evaluate, "plan": plan, "run": run, "simulate": simulate}[options.command](options)

@@ -10,6 +10,7 @@ from jaxtyping import Float
 from induct import checks
 from induct.agents.base import Agent, Task
 from induct.agents.catalogue import AGENTS
+from induct.environments.tabular import Environment
 from induct.experiments.schedule import Replan
 from induct.experiments.sweep import Entrant
 from induct.labels import Labels
@@ -24,6 +25,17 @@ def prior_for(agent: Agent | str, prior: Any) -> Prior:
     """The agents as printed default to the paper's prior."""
     printed = isinstance(agent, str) and agent.endswith("-paper")
     return as_prior("paper" if prior is None and printed else prior)
+
+
+def _resolved(agent: Agent | str) -> Agent:
+    if isinstance(agent, str):
+        agent = AGENTS[checks.one_of("agent", agent, AGENTS)]
+    for method in ("init", "observe", "replan"):
+        if isinstance(agent, type) or not callable(getattr(agent, method, None)):
+            raise TypeError(
+                f"An agent is a name, or an instance with a method {method!r}, not {agent!r}."
+            )
+    return agent
 
 
 def _schedule(agent: Agent, replan: Any) -> Replan:
@@ -48,13 +60,7 @@ def make_entrant(
 ) -> Entrant:
     """`space` may have one state more than there are labels: the terminal one."""
     declared = prior_for(agent, prior)
-    if isinstance(agent, str):
-        agent = AGENTS[checks.one_of("agent", agent, AGENTS)]
-    for method in ("init", "observe", "replan"):
-        if isinstance(agent, type) or not callable(getattr(agent, method, None)):
-            raise TypeError(
-                f"An agent is a name, or an instance with a method {method!r}, not {agent!r}."
-            )
+    agent = _resolved(agent)
     if checks.discount(discount) == 1:
         raise ValueError("An agent needs a discount below 1: a drawn MDP may never end.")
     end = len(states) if space.n_states > len(states) else None
@@ -76,3 +82,32 @@ def make_entrant(
         space, float(discount), built, width, build_linked(declared.value, declared.link, frame)
     )
     return Entrant(agent, task, _schedule(agent, replan))
+
+
+def entrant_in(
+    env: Environment, agent: Agent | str, known_rewards: bool, **options: Any
+) -> Entrant:
+    return make_entrant(
+        agent,
+        Labels("state", env.states),
+        Labels("action", env.actions),
+        env.agent_space(),
+        width=env.probability.shape[-1],
+        known_rewards=env.expected_reward if known_rewards else None,
+        **options,
+    )
+
+
+def describe_agent(agent: Agent | str, prior: Any, replan: Any) -> dict[str, Any]:
+    resolved = _resolved(agent)
+    # The default repr holds an address, which differs in every process.
+    shown = (
+        type(resolved).__qualname__
+        if type(resolved).__repr__ is object.__repr__
+        else repr(resolved)
+    )
+    return {
+        "agent": shown,
+        "replan": _schedule(resolved, replan),
+        "prior": repr(prior_for(agent, prior)),
+    }

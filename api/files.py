@@ -10,9 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from induct import __version__
+from induct.belief import Belief
 from induct.experiments.atomic import replacing
 from induct.labels import text_of
 from induct.sheets import protect
+from induct.storage import belief_from_tree, belief_to_tree
 
 FORMAT_VERSION = 1
 ENGINE: Any = "h5netcdf"
@@ -30,8 +32,12 @@ def stamp(kind: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def save(result: xr.DataTree | xr.Dataset, path: str | os.PathLike) -> None:
-    """Writes a posterior or the results of a run as netCDF."""
+def save(result: xr.DataTree | xr.Dataset | Belief, path: str | os.PathLike) -> None:
+    """Writes a belief, a posterior or the results of a run as netCDF."""
+    if isinstance(result, Belief):
+        attributes = stamp("belief", {"prior": repr(result.prior)})
+        result = belief_to_tree(result)
+        result.attrs = attributes
     with replacing(Path(path)) as scratch:
         result.to_netcdf(scratch, engine=ENGINE)
 
@@ -54,9 +60,11 @@ def read_tree(path: str | os.PathLike) -> xr.DataTree:
     return tree
 
 
-def load(path: str | os.PathLike) -> Any:
-    """Opens a saved posterior or run."""
+def load(path: str | os.PathLike, prior: Any = None) -> Any:
+    """Opens a saved belief, posterior or run. A belief whose prior is a NumPyro model needs it again."""
     tree = read_tree(path)
+    if tree.attrs["kind"] == "belief":
+        return belief_from_tree(tree, prior)
     return tree.to_dataset() if tree.attrs["kind"] == "run" else tree
 
 

@@ -147,12 +147,20 @@ class Log:
 
 
 def joined(logs: Sequence[Log]) -> Log:
-    """One log of all the episodes of several."""
+    """One log of several. Where one begins in the state at which the last stopped, its episode goes on."""
     if len({log.has_rewards for log in logs}) > 1:
         raise ValueError("One log has a reward column and the other has none.")
     states = Labels.sorted("state", (text for log in logs for text in log.states.texts))
     actions = Labels.sorted("action", (text for log in logs for text in log.actions.texts))
     parts = [log.relabelled(states, actions) for log in logs]
     columns = {name: np.concatenate([getattr(log, name) for log in parts]) for name in ROW_FIELDS}
-    columns["episode"] = np.cumsum(np.concatenate([log.first for log in parts])) - 1
+    first, seams = (
+        np.concatenate([log.first for log in parts]),
+        np.cumsum([len(log) for log in parts])[:-1],
+    )
+    goes_on = ~columns["terminated"][seams - 1] & (
+        columns["next_state"][seams - 1] == columns["state"][seams]
+    )
+    first[seams[goes_on]] = columns["truncated"][seams[goes_on] - 1] = False
+    columns["episode"] = np.cumsum(first) - 1
     return Log(states, actions, **columns, source=logs[-1].source)

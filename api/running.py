@@ -6,13 +6,15 @@ from typing import Any
 import xarray as xr
 
 from induct import checks
-from induct.entrants import make_entrant, prior_for
+from induct.entrants import describe_agent, entrant_in
+from induct.environments.gym import name_of
+from induct.environments.tabular import Environment
 from induct.experiments.schedule import recorded_steps
 from induct.experiments.sweep import sweep
 from induct.files import stamp
-from induct.labels import Labels
 from induct.progress import progress_bar
-from induct.worlds import environment
+from induct.stepwise import run_stepwise
+from induct.worlds import open_world
 
 MAX_STEPS = 2 * 10**9
 MAX_SEEDS = 100_000
@@ -57,7 +59,7 @@ def run(
     """Runs each agent once for each seed.
 
     Args:
-        env: Anything that `environment` takes.
+        env: Anything that `environment` takes, or any Gymnasium environment with discrete spaces.
         agents: A name or an agent, a list of them, or a dict that names them.
         seeds: How many, counting from `seed`, or a list.
         replan: "triangular" for steps k(k + 1) / 2, or an interval; by default the agent's own.
@@ -68,39 +70,30 @@ def run(
         `cumulative_reward` and, where it is defined, `regret`, by agent, seed and step; and the
         last `policy` of each run.
     """
-    env, named, listed = environment(env), _named(agents), _seeds(seeds, seed)
+    world, named, listed = open_world(env), _named(agents), _seeds(seeds, seed)
     steps = checks.whole("steps", steps, 1, MAX_STEPS)
-    entrants = {
-        name: make_entrant(
-            agent,
-            Labels("state", env.states),
-            Labels("action", env.actions),
-            env.agent_space(),
-            prior=prior,
-            discount=discount,
-            replan=replan,
-            width=env.probability.shape[-1],
-            known_rewards=env.expected_reward if known_rewards else None,
-        )
-        for name, agent in named.items()
-    }
     recorded = recorded_steps(steps, checks.whole("records", records, 1, 10**6))
+    options: dict[str, Any] = {"prior": prior, "discount": discount, "replan": replan}
     settings = {
-        "environment": env.name,
+        "environment": world.name if isinstance(world, Environment) else name_of(world),
         "steps": steps,
         "seed": listed[0],
         "seeds": listed,
         "discount": discount,
         "known_rewards": known_rewards,
-        "agents": {
-            name: {
-                "agent": repr(entrant.agent),
-                "replan": entrant.replan,
-                "prior": repr(prior_for(named[name], prior)),
-            }
-            for name, entrant in entrants.items()
-        },
+        "agents": {name: describe_agent(agent, prior, replan) for name, agent in named.items()},
     }
     with progress_bar(steps * len(listed) * len(named), " steps", progress) as advance:
-        results = sweep(env, entrants, listed, recorded, advance)
+        if isinstance(world, Environment):
+            entrants = {
+                name: entrant_in(world, agent, known_rewards, **options)
+                for name, agent in named.items()
+            }
+            results = sweep(world, entrants, listed, recorded, advance)
+        elif known_rewards:
+            raise ValueError(
+                f"{name_of(world)} has no table of outcomes, so its rewards cannot be known."
+            )
+        else:
+            results = run_stepwise(world, named, listed, recorded, options, advance)
     return results.assign_attrs(stamp("run", settings))

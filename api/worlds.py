@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from induct import checks
 from induct.environments.catalogue import CATALOGUE, SIZED
 from induct.environments.grids import grid
+from induct.environments.gym import from_gymnasium, name_of
 from induct.environments.tabular import Environment
 from induct.labels import Labels
 from induct.sheets import Sheet, read_sheet
@@ -17,11 +19,21 @@ OUTCOME_COLUMNS = ("state", "action", "probability", "next_state", "reward")
 
 
 def environment(source: Any, *, size: int | None = None) -> Environment:
-    """A built-in task by name, a table of outcomes, or a text map in a `.txt` or `.map` file.
+    """A built-in task by name, a Gymnasium id or environment, a table of outcomes, or a `.txt` map.
 
     A table has the columns `state, action, probability, next_state, reward[, terminated]`, and its
     first row's state is the start. `size`, or a name such as "riverswim:20", sizes a chain.
     """
+    world = open_world(source, size)
+    if not isinstance(world, Environment):
+        raise ValueError(
+            f"{name_of(world)} has no table of outcomes. Only `run` takes such an environment."
+        )
+    return world
+
+
+def open_world(source: Any, size: int | None = None) -> Environment | gymnasium.Env:
+    """As `environment`, or else a Gymnasium environment that has no table."""
     name, _, suffix = source.partition(":") if isinstance(source, str) else ("", "", "")
     if name in CATALOGUE and suffix:
         size = checks.whole("The size", int(suffix) if suffix.isdigit() else suffix)
@@ -32,12 +44,16 @@ def environment(source: Any, *, size: int | None = None) -> Environment:
         return CATALOGUE[name]()
     if isinstance(source, Environment):
         return source
+    if isinstance(source, str) and not os.path.isfile(source):
+        try:
+            source = gymnasium.make(source)
+        except (gymnasium.error.Error, ImportError, ValueError) as error:
+            known = checks.unknown("environment", source, CATALOGUE)
+            raise ValueError(f"{known} It is no file either, and Gymnasium says: {error}") from None
+    if isinstance(source, gymnasium.Env):
+        return from_gymnasium(source) or source
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        if not path.is_file():
-            raise ValueError(
-                f"{checks.unknown('environment', str(source), CATALOGUE)} Or give a file."
-            )
         if path.suffix.lower() in (".txt", ".map"):
             return grid(path.read_text(encoding="utf-8-sig"), name=path.name)
     return _from_outcomes(read_sheet(source, "the outcomes"))

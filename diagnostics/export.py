@@ -53,7 +53,10 @@ def to_datatree(
     posterior = {
         "start_value": by_chain(np.asarray(draws.start_value), chains),
         "value": by_chain(np.asarray(draws.value), chains, "state"),
-        **{name: by_chain(extra, chains, "state") for name, extra in answer.extra.items()},
+        **{
+            name: by_chain(extra, chains, *["state"] * (extra.ndim - 1))
+            for name, extra in answer.extra.items()
+        },
     }
     if draws.q is not None:
         q = q_by_pair(np.asarray(draws.q), rows, allowed)

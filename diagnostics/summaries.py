@@ -57,6 +57,24 @@ def describe_posterior(posterior: xr.DataTree) -> str:
         f"method {settings['method']}, {settings['draws']:,} draws",
         f"Start value: {value} (mean and 90% interval), sd {value.format(value.sd)}",
     ]
+    if settings["kind"] == "plan":
+        lines[1] += f", cross-fitted over {settings['folds']} folds"
+    if "gain" in posterior["posterior"]:
+        reference, gain = (
+            posterior["posterior"][name].values for name in ("reference_value", "gain")
+        )
+        lines.append(f"Policy {settings['reference']}: {Estimate.of_draws(reference)}")
+        lines.append(
+            f"Gain over it: {Estimate.of_draws(gain)}, positive with probability {(gain > 0).mean():.2f}"
+        )
+    if "logged_return" in posterior["constant_data"]:
+        plain = Estimate.of_mean(posterior["constant_data"]["logged_return"])
+        lines.append(f"Plain mean return of the logged episodes: {plain}")
+    if settings["untried_share"] >= 0.05:
+        lines.append(
+            f"With chance {settings['untried_share']:.2f} the policy takes an action that the log never "
+            "tried in that state. From there on the value rests on the prior."
+        )
     if settings["method"] in ("1-paper", "mean-field"):
         lines.append("This method understates the uncertainty, often tenfold. Method 1 is exact.")
     return "\n".join(lines)

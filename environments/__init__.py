@@ -1,17 +1,20 @@
-"""Environments given as tables of outcomes."""
+"""Environments given as tables of outcomes. Importing this registers them with Gymnasium."""
 
 from induct.environments.catalogue import CATALOGUE
 from induct.environments.chains import deepsea, doubleloop, nchain, random_mdp, riverswim
 from induct.environments.grids import grid, lavalake, maze
+from induct.environments.gym import TabularEnv, from_gymnasium, register
 from induct.environments.sepsis import clinicians, icu_sepsis
 from induct.environments.tabular import Environment
 
 __all__ = [
     "CATALOGUE",
     "Environment",
+    "TabularEnv",
     "clinicians",
     "deepsea",
     "doubleloop",
+    "from_gymnasium",
     "grid",
     "icu_sepsis",
     "lavalake",
@@ -20,3 +23,5 @@ __all__ = [
     "random_mdp",
     "riverswim",
 ]
+
+register()

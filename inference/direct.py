@@ -1,7 +1,8 @@
 """Methods 1 and 1b: with the policy fixed V is a function of the MDP, so draw MDPs and solve them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from induct.inference.posterior import MDPPosterior
 from induct.inference.query import Answer, Query, ValueDraws, policy_at
 from induct.models.mdp import MDP
 from induct.models.prior import MDPPrior
+from induct.models.pytree import pytree, static
 from induct.models.rows import Rows
 from induct.models.solvers import policy_value
 from induct.models.space import Space
@@ -106,6 +108,30 @@ def chains_for(draws: int) -> int:
     return next(chains for chains in (CHAINS, 2, 1) if draws % chains == 0)
 
 
+def along_chain(
+    seed: int,
+    chain: int,
+    posterior: MDPPosterior,
+    rows: Rows,
+    draws: int,
+    compute: Callable[..., Any],
+    arguments: tuple,
+    on_progress: Progress,
+) -> Iterator[Any]:
+    """`compute(key, mdps, *arguments)` on batches of MDPs from a warmed-up posterior, draws last."""
+    n = batch_size(posterior.prior, posterior.space, posterior.table, rows)
+    for done in range(0, draws, n):
+        index, wanted = 2 + done // n, min(n, draws - done)
+        posterior = _moved(seed, chain, index, posterior, max(n // 8, 1))
+        batch = _batch(seed, chain, index, posterior, rows, arguments, compute, n)
+        yield jax.tree.map(itemgetter((..., slice(wanted))), jax.device_get(batch))
+        on_progress(wanted)
+
+
+def joined(batches: Iterable[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts, -1), *batches)
+
+
 def over_posterior(
     seed: int,
     chain_at: Callable[[int], MDPPosterior],
@@ -115,47 +141,60 @@ def over_posterior(
     arguments: tuple,
     on_progress: Progress = lambda draws: None,
 ) -> Any:
-    """`compute(key, mdps, *arguments)` on batches of posterior MDPs, joined on the last axis.
-
-    The draws are `chains_for(draws)` chains in a row; `chain_at(i)` is the warmed-up posterior of each.
-    """
+    """`along_chain` for `chains_for(draws)` chains at once, joined one after the other."""
     each = draws // chains_for(draws)
 
     def run_chain(chain: int, report: Progress) -> list[Any]:
-        posterior = chain_at(chain)
-        n = batch_size(posterior.prior, posterior.space, posterior.table, rows)
-        batches = []
-        for done in range(0, each, n):
-            index, wanted = 2 + done // n, min(n, each - done)
-            posterior = _moved(seed, chain, index, posterior, max(n // 8, 1))
-            batch = _batch(seed, chain, index, posterior, rows, arguments, compute, n)
-            batches.append(jax.tree.map(lambda x, end=wanted: np.asarray(x)[..., :end], batch))
-            report(wanted)
-        return batches
+        return list(
+            along_chain(seed, chain, chain_at(chain), rows, each, compute, arguments, report)
+        )
 
-    chains = in_threads(run_chain, range(chains_for(draws)), on_progress)
-    batches = [batch for chain in chains for batch in chain]
-    return jax.tree.map(lambda *parts: np.concatenate(parts, -1), *batches)
+    return joined(
+        batch
+        for chain in in_threads(run_chain, range(chains_for(draws)), on_progress)
+        for batch in chain
+    )
 
 
-def _values_only(key: PRNGKeyArray, mdp: MDP, query: Query) -> ValueDraws:
-    return values_in(key, mdp, query, with_q=False)
+@pytree
+class Request:
+    """The value of a policy and, in the same MDPs and from the same starts, of a reference policy."""
+
+    query: Query
+    with_q: bool = static()
+    reference: Query | None = None
+
+
+def answer_request(
+    key: PRNGKeyArray, mdp: MDP, request: Request
+) -> tuple[ValueDraws, Array | None]:
+    against = request.reference and values_in(key, mdp, request.reference, False).start_value
+    return values_in(key, mdp, request.query, request.with_q), against
+
+
+def as_answer(drawn: ValueDraws, against: Float[np.ndarray, "draws"] | None) -> Answer:
+    require_finite(drawn, against)
+    draws = len(drawn.start_value)
+    extra = (
+        {} if against is None else {"reference_value": against, "gain": drawn.start_value - against}
+    )
+    return Answer(drawn, chains_for(draws), extra, {"ess": ((), float(draws))})
 
 
 def exact_draws(
     seed: int,
     chain_at: Callable[[int], MDPPosterior],
-    query: Query,
+    request: Request,
     draws: int,
-    with_q: bool,
     on_progress: Progress = lambda draws: None,
 ) -> Answer:
-    compute = values_in if with_q else _values_only
-    drawn = over_posterior(seed, chain_at, query.rows, draws, compute, (query,), on_progress)
-    require_finite(drawn)
+    rows = request.query.rows
+    answer = as_answer(
+        *over_posterior(seed, chain_at, rows, draws, answer_request, (request,), on_progress)
+    )
     if draws >= 400 and divergences_in(chain_at(0).latent):
-        _require_agreement(drawn.start_value.reshape(chains_for(draws), -1))
-    return Answer(drawn, chains_for(draws), weights={"ess": ((), float(draws))})
+        _require_agreement(np.reshape(answer.draws.start_value, (answer.chains, -1)))
+    return answer
 
 
 def _require_agreement(chains: Float[np.ndarray, "chains draws"]) -> None:
@@ -169,8 +208,8 @@ def _require_agreement(chains: Float[np.ndarray, "chains draws"]) -> None:
         )
 
 
-def require_finite(draws: ValueDraws) -> None:
-    if not np.isfinite(draws.value).all():
+def require_finite(draws: ValueDraws, *more: Any) -> None:
+    if not all(np.isfinite(values).all() for values in jax.tree.leaves((draws.value, more))):
         raise InferenceError(
             "In some posterior draws the policy's value is not finite, as happens when it never "
             "ends at discount 1. Give a horizon or a discount below 1."

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from induct.models import variates
@@ -71,11 +70,11 @@ class Answer:
 
     Attributes:
         chains: The draws are this many chains, one after the other.
-        extra: More variables of the posterior, by state and with the draws last.
+        extra: More variables of the posterior, scalar or by state, with the draws last.
         weights: Diagnostics of the importance weights.
     """
 
     draws: ValueDraws
     chains: int
-    extra: Mapping[str, Float[np.ndarray, "states draws"]] = field(default_factory=dict)
+    extra: Mapping[str, Any] = field(default_factory=dict)
     weights: Mapping[str, Variable] = field(default_factory=dict)

@@ -35,8 +35,13 @@ class Rows:
         return cls(space.n_actions, Segments(space.n_states, space.n_actions), outcomes)
 
     @classmethod
-    def where(cls, used: Bool[np.ndarray, "states actions"], table: Table) -> "Rows":
-        """The rows marked in `used`, chosen on the host."""
+    def where(
+        cls, used: Bool[np.ndarray, "states actions"], table: Table, every_slot: bool = False
+    ) -> "Rows":
+        """The rows marked in `used`, chosen on the host.
+
+        With `every_slot` there is room for the whole table, so that shapes depend on its size alone.
+        """
         n_states, n_actions = used.shape
         pairs = np.flatnonzero(used)
         states, pair = _grouped(pairs, pairs // n_actions, n_states, used.size, padded_size)
@@ -44,7 +49,8 @@ class Rows:
         row_of_pair[pair] = np.arange(len(pair))
         row = row_of_pair[_slot_pairs(table)]
         slots = np.flatnonzero((row >= 0) & (np.asarray(table.count) > 0))
-        outcomes, slot = _grouped(slots, row[slots], len(pair), len(row), padded_outcomes)
+        room = (lambda size: len(row)) if every_slot else padded_outcomes
+        outcomes, slot = _grouped(slots, row[slots], len(pair), len(row), room)
         return cls(n_actions, states, outcomes, jnp.asarray(pair), jnp.asarray(slot))
 
     @property
@@ -98,7 +104,9 @@ def _grouped(
     """Sorted items laid out in groups: of equal width if that wastes little, since it is faster."""
     sizes = np.bincount(group, minlength=n_groups)
     width, packed_size = max(int(sizes.max()), 1), padded(len(items))
-    if width == 1 or (len(items) > 4096 and n_groups * width <= 1.5 * packed_size):
+    if (width == 1 and n_groups <= 1.5 * packed_size) or (
+        len(items) > 4096 and n_groups * width <= 1.5 * packed_size
+    ):
         laid = np.full((n_groups, width), fill, np.int32)
         laid[group, np.arange(len(items)) - (np.cumsum(sizes) - sizes)[group]] = items
         return Segments(n_groups, width), laid.ravel()

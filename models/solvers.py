@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
@@ -13,7 +14,7 @@ from induct.models.space import Space
 # Up to this size LU is faster than iterating.
 DIRECT_STATES = 48
 # Up to this many matrix entries, LU takes over where iteration fails, as on long cycles.
-FALLBACK_ENTRIES = 2**27
+FALLBACK_ENTRIES = 2**25
 MAX_KRYLOV_STEPS = 500
 MAX_SWEEPS = 200_000
 MAX_IMPROVEMENTS = 1000
@@ -25,26 +26,46 @@ def policy_value(
     mdp: MDP, policy: RowPolicy, discount: ArrayLike, guess: Values | None = None
 ) -> Values:
     """The solution of V = B^π V in each draw; NaN in a draw that has none."""
-    reward = mdp.average(policy, mdp.reward)
+    return _solve(mdp, policy, discount, mdp.average(policy, mdp.reward), guess, transposed=False)
+
+
+def occupancy(
+    mdp: MDP, policy: RowPolicy, discount: ArrayLike, start: Float[Array, "states #draws"]
+) -> Values:
+    """The expected discounted number of visits to each state."""
+    return _solve(mdp, policy, discount, start + mdp.zero_values(), None, transposed=True)
+
+
+def _solve(
+    mdp: MDP,
+    policy: RowPolicy,
+    discount: ArrayLike,
+    target: Values,
+    guess: Values | None,
+    transposed: bool,
+) -> Values:
+    """x with (I - γ P^π) x = target."""
 
     def direct() -> Values:
-        system = jnp.eye(mdp.n_states) - discount * mdp.chain_matrix(policy)
-        return jnp.linalg.solve(system, reward.T[..., None])[..., 0].T
+        matrix = jnp.eye(mdp.n_states) - discount * mdp.chain_matrix(policy)
+        return jnp.linalg.solve(matrix.mT if transposed else matrix, target.T[..., None])[..., 0].T
 
     if mdp.n_states <= DIRECT_STATES:
         return direct()
     step = _chain_step(mdp, policy)
 
     def system(values: Values) -> Values:
-        return values - discount * step(values)
+        return values - discount * (
+            jax.vjp(step, values)[1](values)[0] if transposed else step(values)
+        )
 
-    values = _bicgstab(system, reward, jnp.zeros_like(reward) if guess is None else guess)
-    solved = _negligible(reward - system(values), values, slack=4)
+    values = _bicgstab(system, target, jnp.zeros_like(target) if guess is None else guess)
+    solved = _negligible(target - system(values), values, slack=4)
 
     def rescue() -> Values:
         if mdp.n_draws * mdp.rows.size * mdp.n_states <= FALLBACK_ENTRIES:
             return direct()
-        return _sweep(system, reward, jnp.where(solved, values, 0))
+        return _sweep(system, target, jnp.where(solved, values, 0))
 
     return lax.cond(solved.all(), lambda: values, rescue)
 

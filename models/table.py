@@ -160,8 +160,9 @@ def tabulate(
     action: Int[np.ndarray, "steps"],
     reward: Float[np.ndarray, "steps"],
     next_state: Int[np.ndarray, "steps"],
+    room: int = 0,
 ) -> Table:
-    """The packed table of a log, summed on the host in float64."""
+    """The packed table of a log, summed on the host in float64, with at least `room` slots."""
     code = (np.asarray(state, np.int64) * space.n_actions + action) * space.n_states + next_state
     codes, slot, count = np.unique(code, return_inverse=True, return_counts=True)
     mean = np.bincount(slot, reward, len(codes)) / count
@@ -171,7 +172,7 @@ def tabulate(
     _, first, same_move = np.unique(move, return_index=True, return_inverse=True)
 
     def padded(items: np.ndarray, kind: type, fill: int = 0) -> Array:
-        padding = (0, padded_outcomes(len(codes)) - len(codes))
+        padding = (0, max(padded_outcomes(len(codes)), room) - len(codes))
         return jnp.asarray(np.pad(items.astype(kind), padding, constant_values=fill))
 
     return Table(

@@ -48,7 +48,8 @@ def test_bad_maps(layout, message):
         ii.environments.grid(layout)
 
 
-OUTCOMES = "state,action,probability,next_state,reward,terminated\nz,go,0.25,won,4,yes\nz,go,0.75,a,0,no\na,back,1,z,-1,no\n"
+OUTCOMES = "state,action,probability,next_state,reward,terminated\n"
+OUTCOMES += "z,go,0.25,won,4,yes\nz,go,0.75,a,0,no\na,back,1,z,-1,no\n"
 
 
 def test_an_outcome_file(tmp_path):
