@@ -7,6 +7,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 from induct.inference.backward import Coupled, Induction
 from induct.inference.posterior import MDPPosterior
 from induct.inference.printed import Printed, kernel_width
+from induct.inference.staged import Staged
 from induct.models.rows import Rows
 
 
@@ -20,7 +21,9 @@ def induction_for(
     n: int,
     linked: Any = None,
 ) -> Induction:
-    """The method's step of the backward pass, on `n` particles."""
+    """The method's step of the backward pass, on `n` particles. Methods 2 and 3 use all rows."""
+    if method in ("2", "3"):
+        return Staged.for_agent(key, linked, posterior, discount, method, n)
     mdp = posterior.draw(key, n, rows)
     if method == "1":
         return Coupled(mdp, discount)

@@ -1,0 +1,113 @@
+"""Policy evaluation by Methods 2 and 3."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import log_softmax
+
+from induct.inference.backward import Stage, backward_pass
+from induct.inference.direct import require_finite
+from induct.inference.parallel import Progress, in_threads
+from induct.inference.query import Answer, Query, ValueDraws, Variable, policy_at
+from induct.inference.staged import Health, Staged
+from induct.inference.stationary import Outcome, joined, require_possible
+from induct.inference.target import Rewards, Target
+from induct.inference.weights import pareto_khat
+
+BATCH = 32
+BATCH_ENTRIES = 2**22
+# Weighing J candidates has a bias of order 1 / J, so a short horizon is given more of them.
+CANDIDATE_ENTRIES = 2**16
+LEAST_CANDIDATES, MOST_CANDIDATES = 16, 256
+PRINTED_CANDIDATES = 50
+SMC_PARTICLES = 16
+LEAST_STAGE_ESS = 4.0
+
+Batch = tuple[Outcome, Float[Array, "steps draws"], Health]
+
+
+@partial(jax.jit, static_argnames=("carry", "candidates", "tempered"))
+def _pass(
+    key: PRNGKeyArray,
+    target: Target,
+    rewards: Rewards,
+    query: Query,
+    carry: bool,
+    candidates: int,
+    tempered: bool,
+) -> Batch:
+    """The draws, their ESS at each stage, and the first stage's health with the draws last."""
+    assert query.horizon is not None
+    carry_key, policy_key, start_key, pass_key = jax.random.split(key, 4)
+    policy = query.draw_policy(policy_key, len(rewards))
+    start = query.draw_start(start_key, len(rewards))
+
+    def keep(stage: Stage) -> tuple[Array, Array, Array]:
+        return (start * stage.psi.value).sum(0), stage.psi.health.ess, stage.psi.health.mdp_ess
+
+    first, (stages, ess, mdp_ess) = backward_pass(
+        pass_key,
+        Staged.of(carry_key, target, rewards, carry, candidates, tempered),
+        query.horizon,
+        lambda step, q, weights: policy_at(policy, step),
+        keep,
+    )
+    draws = ValueDraws(first.psi.value, first.q, stages[0], stages)
+    health = jax.tree.map(jnp.transpose, first.psi.health)
+    return Outcome(draws, first.psi.latent, mdp_ess.mean(0)), ess, health
+
+
+def staged_draws(
+    key: PRNGKeyArray,
+    targets: Sequence[Target],
+    query: Query,
+    draws: int,
+    estimator: str,
+    carry: bool = True,
+    on_progress: Progress = lambda draws: None,
+) -> Answer:
+    """Independent draws, each with its own rewards. "auto" uses SMC if a first batch is thin."""
+    assert query.horizon is not None
+    given, each = targets[0].given, draws // len(targets)
+    entries = given.space.n_pairs * given.n_states
+    candidates = CANDIDATE_ENTRIES // (entries * query.horizon)
+    candidates = min(max(candidates, LEAST_CANDIDATES), MOST_CANDIDATES)
+    candidates = PRINTED_CANDIDATES if estimator == "printed" else candidates
+    n = min(max(BATCH_ENTRIES // (entries * candidates), 1), BATCH)
+
+    def batch(chain: int, first: int, tempered: bool) -> Batch:
+        target = targets[chain]
+        rewards = np.take(np.asarray(target.rewards), range(first, first + n), 0, mode="wrap")
+        batch_key = jax.random.fold_in(jax.random.fold_in(key, chain), first)
+        size = SMC_PARTICLES if tempered else candidates
+        return _pass(batch_key, target, rewards, query, carry, size, tempered)
+
+    tempered = estimator == "smc"
+    if estimator == "auto":
+        tempered = not np.mean(batch(0, 0, False)[1], 1).min() >= LEAST_STAGE_ESS
+
+    def run_chain(chain: int, report: Progress) -> Batch:
+        batches = []
+        for first in range(0, each, n):
+            batches.append(jax.block_until_ready(batch(chain, first, tempered)))
+            report(min(n, each - first))
+        return jax.tree.map(lambda x: x[..., :each], joined(batches))
+
+    outcome, ess, health = joined(in_threads(run_chain, range(len(targets)), on_progress))
+    require_possible(ess)
+    require_finite(outcome.draws)
+    weights: dict[str, Variable] = {
+        "ess": ((), float(draws)),
+        "stage_ess": (("step",), ess.mean(1)),
+        "candidates": ((), len(health.log_weights)),
+        "tempered": ((), int(tempered)),
+        "khat": ((), float(pareto_khat(log_softmax(health.log_weights, 0).ravel()))),
+        "log_evidence": ((), float(health.log_evidence.mean())),
+    }
+    if np.isfinite(mdp_ess := float(outcome.mdp_ess.mean())):
+        weights["mdp_ess"] = ((), mdp_ess)
+    return Answer(outcome.draws, len(targets), {"latent_value": outcome.latent_value}, weights)

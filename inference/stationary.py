@@ -1,0 +1,240 @@
+"""Methods 2b and 3b (Eq. 7 and 8), by importance sampling or by SMC."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+from scipy.special import log_softmax, logsumexp, softmax
+
+from induct.inference import smc
+from induct.inference.direct import require_finite, values_in
+from induct.inference.errors import InferenceError
+from induct.inference.marginals import log_constant
+from induct.inference.parallel import Progress, in_threads
+from induct.inference.query import Answer, Query, ValueDraws, Variable
+from induct.inference.target import Particle, Target
+from induct.inference.weights import effective_size, pareto_khat, resample
+from induct.models.linked import Linked
+from induct.models.mdp import MDP, Values
+from induct.models.value_priors import Empirical, Gaussian, Stagewise
+
+# Importance sampling weighs this many draws from the prior for each one it returns.
+CANDIDATES = 4
+MOST_KHAT = 0.7
+MOST_RISES = 400
+MOST_RHAT = 1.2
+# A chain has fewer particles than draws where their MDPs would hold more numbers than this.
+POPULATION_ENTRIES = 2**18
+LEAST_PARTICLES = 32
+MOST_PARTICLES = 256
+# With fewer effective MDPs than this in the mean of Eq. 8, it is mostly noise.
+LEAST_MDP_ESS = 2.0
+
+
+class Outcome(NamedTuple):
+    draws: ValueDraws
+    latent_value: Values
+    mdp_ess: Float[Array, "draws"]
+
+
+def stationary_prior(
+    linked: Linked, exact_q: Callable[[], Float[Array, "draws states actions"]]
+) -> Linked:
+    """`exact_q` gives Method 1b's draws, which only the empirical prior asks for."""
+    if isinstance(linked.value, Stagewise):
+        raise ValueError("A stage prior needs a horizon. Use it with method 2 or 3.")
+    if isinstance(linked.value, Empirical):
+        return replace(linked, value=linked.value.fitted(exact_q()))
+    return replace(linked, value=Gaussian()) if linked.value is None else linked
+
+
+def joined(parts: Sequence[Any], axis: int = -1) -> Any:
+    return jax.tree.map(lambda *x: np.concatenate(x, axis), *parts)
+
+
+@jax.jit
+def drawn_mdps(
+    key: PRNGKeyArray, target: Target, particles: Particle
+) -> tuple[MDP, Values, Float[Array, "draws"]]:
+    """An MDP for each particle, its latent V, and the effective MDPs it was picked from."""
+    q = jax.vmap(target.q)(particles)
+    drawn = jax.vmap(target.mdp)(jax.random.split(key, len(q)), particles, q)
+    return MDP.from_arrays(drawn.transition, drawn.reward), jax.vmap(target.values)(q).T, drawn.ess
+
+
+@jax.jit
+def _outcome(key: PRNGKeyArray, target: Target, particles: Particle, query: Query) -> Outcome:
+    mdp_key, value_key = jax.random.split(key)
+    mdp, latent, ess = drawn_mdps(mdp_key, target, particles)
+    return Outcome(values_in(value_key, mdp, query), latent, ess)
+
+
+@partial(jax.jit, static_argnames=("each", "shape"))
+def _resampled(
+    key: PRNGKeyArray, pool: list[smc.Population], each: int, shape: tuple[int, int]
+) -> list[Particle]:
+    """`each` particles, cycled to fill `shape[0]` batches of `shape[1]`."""
+    whole = jax.tree.map(lambda *x: jnp.concatenate(x), *(batch.particles for batch in pool))
+    log_weights = jnp.concatenate([batch.log_likelihood for batch in pool])
+    chosen = jnp.resize(resample(key, log_weights, each), shape)
+    return [jax.tree.map(lambda x, index=index: x[index], whole) for index in chosen]
+
+
+class _Chain(NamedTuple):
+    """One of several independent runs, which gives `each` draws in batches of `n`."""
+
+    key: PRNGKeyArray
+    target: Target
+    query: Query
+    each: int
+    n: int
+
+    @property
+    def batches(self) -> int:
+        return -(-self.each // self.n)
+
+    def _key(self, purpose: int, index: int) -> PRNGKeyArray:
+        return jax.random.fold_in(jax.random.fold_in(self.key, purpose), index)
+
+    def weighed(self, candidates: int) -> list[smc.Population]:
+        keys = (self._key(0, index) for index in range(candidates * self.batches))
+        return [smc.from_prior(key, self.target, self.n) for key in keys]
+
+    def _outcome(self, index: int, particles: Particle) -> Outcome:
+        return _outcome(self._key(1, index), self.target, particles, self.query)
+
+    def by_importance(self, pool: list[smc.Population], report: Progress) -> Outcome:
+        shape = (self.batches, self.n)
+        batches = _resampled(self._key(2, 0), pool, self.each, shape)
+        outcome = joined([self._outcome(*batch) for batch in enumerate(batches)])
+        report(self.each)
+        return jax.tree.map(lambda x: x[..., : self.each], outcome)
+
+    def by_smc(
+        self, population: smc.Population, report: Progress
+    ) -> tuple[Outcome, list[smc.Population]]:
+        """The draws, and the population after each rise in temperature."""
+        path: list[smc.Population] = []
+        while population.temperature < 1:
+            if len(path) == MOST_RISES:
+                raise _failure(f"SMC did not reach the posterior in {MOST_RISES} steps")
+            population = smc.advance(self._key(3, len(path)), self.target, population)
+            path.append(population._replace(particles=None))  # type: ignore[arg-type]
+            report(0)
+        outcomes = []
+        for index in range(self.batches):
+            population = smc.advance(self._key(4, index), self.target, population)
+            outcomes.append(self._outcome(index, population.particles))
+            report(min(self.n, self.each - index * self.n))
+        # A particle's draws go side by side, so that ESS estimates see their correlation.
+        order = np.argsort(np.arange(self.each) % self.n, kind="stable")
+        return jax.tree.map(lambda x: x[..., order], joined(outcomes)), path
+
+
+def _failure(what: str) -> InferenceError:
+    return InferenceError(
+        f"{what}. Choose a value prior nearer to the data or a looser link. If the link is your "
+        "own, give it a Dirichlet site 'transition' or more samples. Method 1b needs neither."
+    )
+
+
+def _weight_health(log_weights: Float[np.ndarray, "chains n"]) -> dict[str, Variable]:
+    normalised = log_softmax(log_weights, 1)
+    return {
+        "ess": ((), float(effective_size(np.exp(normalised)).sum())),  # type: ignore[arg-type]
+        "khat": ((), float(pareto_khat(normalised.ravel()))),
+    }
+
+
+def _path_report(paths: Sequence[list[smc.Population]]) -> dict[str, Variable]:
+    """Chains that finish early are padded with NaN."""
+
+    def table(read: Any) -> Variable:
+        rows = np.full((len(paths), max(map(len, paths))), np.nan)
+        for row, path in zip(rows, paths, strict=True):
+            row[: len(path)] = [read(population) for population in path]
+        return ("chain", "rise"), rows
+
+    return {
+        "temperature": table(lambda at: at.temperature),
+        "rise_ess": table(lambda at: effective_size(softmax(at.log_weights))),
+        "acceptance": table(lambda at: at.acceptance),
+    }
+
+
+def _mixing(outcome: Outcome, chains: int) -> dict[str, Variable]:
+    """How well the latent values mixed; an error if the chains disagree on the answer itself."""
+    start = np.reshape(outcome.draws.start_value, (chains, -1))
+    latent = np.moveaxis(np.reshape(outcome.latent_value, (-1, *start.shape)), 0, -1)
+    if start.shape[1] < 16:
+        return {}
+    if start.std() > 1e-9 * abs(start).max() and (rhat := split_gelman_rubin(start)) > MOST_RHAT:
+        raise _failure(f"Independent SMC runs disagree on the start value (R-hat {rhat:.2f})")
+    latent = latent[..., latent.std((0, 1)) > 0]
+    if not latent.size:
+        return {}
+    return {
+        "latent_ess": ((), float(effective_sample_size(latent).min())),
+        "latent_rhat": ((), float(split_gelman_rubin(latent).max())),
+    }
+
+
+def require_possible(log_weights: Float[np.ndarray, "..."]) -> None:
+    if not np.isfinite(log_weights).all():
+        raise _failure("The data are impossible, or their likelihood is NaN, in every draw")
+
+
+def require_enough_mdps(ess: float) -> None:
+    if ess < LEAST_MDP_ESS:
+        raise _failure(f"The mean over the link's MDPs rests on {ess:.1f} effective draws")
+
+
+def stationary_draws(
+    key: PRNGKeyArray,
+    targets: Sequence[Target],
+    query: Query,
+    draws: int,
+    estimator: str,
+    on_progress: Progress = lambda draws: None,
+) -> Answer:
+    """One chain for each target. "auto" uses SMC if the importance weights are thin."""
+    given, each = targets[0].given, draws // len(targets)
+    affordable = min(POPULATION_ENTRIES // (given.space.n_pairs * given.n_states), MOST_PARTICLES)
+    n = max(-(-each // -(-each // max(affordable, 1))), LEAST_PARTICLES)
+    chains = [
+        _Chain(jax.random.fold_in(key, index), target, query, each, n)
+        for index, target in enumerate(targets)
+    ]
+    candidates = 1 if estimator in ("smc", "printed") else CANDIDATES
+    pools = in_threads(lambda chain, report: chain.weighed(candidates), chains, on_progress)
+    log_weights = np.array([joined([batch.log_likelihood for batch in pool]) for pool in pools])
+    require_possible(log_weights.max(1))
+    weights = _weight_health(log_weights)
+    log_evidence = logsumexp(log_weights, 1) - np.log(log_weights.shape[1])
+    jobs = list(zip(chains, pools, strict=True))
+    thin = weights["ess"][1] < draws or weights["khat"][1] > MOST_KHAT
+    if estimator == "smc" or (estimator == "auto" and thin):
+        runs = in_threads(lambda job, report: job[0].by_smc(job[1][0], report), jobs, on_progress)
+        outcome, paths = joined([run[0] for run in runs]), [run[1] for run in runs]
+        log_evidence = np.array([path[-1].log_evidence for path in paths])
+        weights = _weight_health(np.array([path[-1].log_weights for path in paths]))
+        weights |= _path_report(paths) | _mixing(outcome, len(chains))
+    else:
+        parts = in_threads(lambda job, rep: job[0].by_importance(job[1], rep), jobs, on_progress)
+        outcome = joined(parts)
+        weights["temperature"] = (("chain", "rise"), np.ones((len(chains), 1)))
+    require_finite(outcome.draws)
+    if np.isfinite(mdp_ess := float(np.mean(outcome.mdp_ess))):
+        weights["mdp_ess"] = ((), mdp_ess)
+    log_evidence = log_evidence + float(jax.jit(log_constant)(given).sum())
+    weights["log_evidence"] = ((), float(logsumexp(log_evidence) - np.log(len(chains))))
+    weights["chain_log_evidence"] = (("chain",), log_evidence)
+    return Answer(
+        outcome.draws, len(chains), {"latent_value": np.asarray(outcome.latent_value)}, weights
+    )

@@ -1,0 +1,136 @@
+"""The posterior of Eq. 4 and 7 over a particle: a value prior's sites, and the expected rewards."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from induct.inference.marginals import Blocks, Drawn, Marginal, marginal_for
+from induct.inference.sites import Position, PriorRun, by_row, run_prior, trace_prior, uses_key
+from induct.models import variates
+from induct.models.linked import ByPair, ByState, Given, Linked, ValuePrior
+from induct.models.mdp import RowValues
+from induct.models.pytree import pytree
+from induct.models.space import Space
+
+Rewards = Float[Array, "draws states actions"]
+
+
+def by_pair(values: RowValues, space: Space) -> Float[Array, "draws states actions"]:
+    return values.T.reshape(-1, *space.allowed.shape)
+
+
+class Particle(NamedTuple):
+    """`key` holds the randomness that has no position: discrete sites, and a sampled link's MDPs."""
+
+    key: PRNGKeyArray
+    position: Position
+    reward: ByPair
+
+
+class Terms(NamedTuple):
+    prior: PriorRun
+    blocks: Blocks
+
+    @property
+    def log_likelihood(self) -> Float[Array, ""]:
+        """All that drawing from the prior leaves out. NaN counts as impossible."""
+        total = self.blocks.sum() + self.prior.log_factor
+        return jnp.where(jnp.isnan(total), -jnp.inf, total)
+
+    def tempered(self, temperature: ArrayLike) -> Float[Array, ""]:
+        return self.prior.log_density + temperature * self.log_likelihood
+
+
+@pytree
+class Target:
+    """Each row's expected reward has the empirical distribution of its draws in `rewards`.
+
+    Attributes:
+        policy: Turns Q into V. None with a horizon, where the link takes V_i+1.
+    """
+
+    value: ValuePrior
+    marginal: Marginal
+    given: Given
+    rewards: Rewards
+    policy: ByPair | None
+
+    @classmethod
+    def of(
+        cls,
+        key: PRNGKeyArray,
+        linked: Linked,
+        given: Given,
+        rewards: Rewards,
+        policy: ByPair | None,
+        method: str,
+        printed: bool = False,
+    ) -> "Target":
+        assert linked.value is not None
+        marginal = marginal_for(key, linked, given, rewards, method, printed)
+        return cls(linked.value, marginal, given, rewards, policy)
+
+    def rows_apart(self) -> bool:
+        """Whether the prior makes the rows independent, given V_i+1."""
+        return by_row(trace_prior(jax.random.key(0), self.value, self.given)[0], self.given.shape)
+
+    def values(self, q: ByPair) -> ByState:
+        """The V that the link gets."""
+        if self.given.later is not None:
+            return self.given.later
+        assert self.policy is not None
+        return (self.policy * q).sum(1)
+
+    def _reward(self, key: PRNGKeyArray) -> ByPair:
+        index = jax.random.randint(key, (1, *self.given.shape), 0, len(self.rewards))
+        return jnp.take_along_axis(self.rewards, index, 0)[0]
+
+    def draw(self, key: PRNGKeyArray) -> Particle:
+        own, reward_key = jax.random.split(key)
+        prior = run_prior(jax.random.fold_in(own, 0), self.value, self.given)
+        reward = self._reward(reward_key) if self.given.reward is None else self.given.reward
+        return Particle(own, prior.position, reward)
+
+    def q(self, particle: Particle) -> ByPair:
+        return self._prior(particle).q
+
+    def _prior(self, particle: Particle) -> PriorRun:
+        key = jax.random.fold_in(particle.key, 0)
+        return run_prior(key, self.value, self.given, particle.position)
+
+    def terms(self, particle: Particle) -> Terms:
+        prior, given = self._prior(particle), replace(self.given, reward=particle.reward)
+        key = jax.random.fold_in(particle.key, 1)
+        return Terms(prior, self.marginal.log_likelihood(key, given, prior.q, self.values(prior.q)))
+
+    def mdp(self, key: PRNGKeyArray, particle: Particle, q: ByPair) -> Drawn:
+        """A draw from the link and the data together."""
+        if self.marginal.noisy:
+            key = jax.random.fold_in(particle.key, 1)
+        given = replace(self.given, reward=particle.reward)
+        return self.marginal.draw(key, given, q, self.values(q))
+
+    def refresh(
+        self, key: PRNGKeyArray, particle: Particle, temperature: ArrayLike
+    ) -> tuple[Particle, Float[Array, ""]]:
+        """A Metropolis move of all but the position, and the log likelihood after it.
+
+        Without it resampling would leave few distinct rewards, and too narrow a posterior.
+        """
+        draw_key, accept_key = jax.random.split(key)
+        fresh = self.draw(draw_key)._replace(position=particle.position)
+        both = jax.vmap(self.terms)(jax.tree.map(lambda *x: jnp.stack(x), particle, fresh))
+        old, new = (jax.tree.map(lambda x, i=i: x[i], both) for i in range(2))
+        if self.marginal.noisy or uses_key(self.value, self.given):
+            gain = new.tempered(temperature) - old.tempered(temperature)
+            moves = jnp.log(variates.uniform(accept_key, ())) < gain
+            moved = jax.tree.map(lambda a, b: jax.lax.select(moves, a, b), fresh, particle)
+            return moved, jnp.where(moves, new.log_likelihood, old.log_likelihood)
+        gain = temperature * (new.blocks - old.blocks)
+        moves = jnp.log(variates.uniform(accept_key, gain.shape)) < gain
+        terms = old._replace(blocks=jnp.where(moves, new.blocks, old.blocks))
+        reward = jnp.where(moves, fresh.reward, particle.reward)
+        return particle._replace(reward=reward), terms.log_likelihood
