@@ -17,6 +17,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from induct.inference.sites import Position
 from induct.inference.target import Particle, Target
 from induct.inference.weights import resample
+from induct.models import variates
 
 # Each rise in temperature keeps this share of the particles effective.
 KEPT = 0.6
@@ -95,13 +96,12 @@ def advance(
         def log_density(position: Position) -> Array:
             return target.terms(particle._replace(position=position)).tempered(temperature)
 
-        size_key, kernel_key = jax.random.split(key)
         # A sampled link has no gradient to follow.
         most = 1 if target.marginal.noisy else most_leaps
         leaps = jnp.clip(TRAJECTORY / step_size, 1, most).astype(int)
-        size = step_size * jax.random.uniform(size_key, minval=0.3, maxval=1.7)
+        size = step_size * (0.3 + 1.4 * variates.uniform(key, ()))
         state = hmc.init(particle.position, log_density)
-        state, info = hmc.build_kernel()(kernel_key, state, log_density, size, metric, leaps)
+        state, info = hmc.build_kernel()(key, state, log_density, size, metric, leaps)
         return particle._replace(position=state.position), info.acceptance_rate
 
     def move(index: Array, at: Population) -> Population:

@@ -85,14 +85,13 @@ class Target:
         return (self.policy * q).sum(1)
 
     def _reward(self, key: PRNGKeyArray) -> ByPair:
-        index = jax.random.randint(key, (1, *self.given.shape), 0, len(self.rewards))
-        return jnp.take_along_axis(self.rewards, index, 0)[0]
+        index = variates.uniform(key, (1, *self.given.shape)) * len(self.rewards)
+        return jnp.take_along_axis(self.rewards, index.astype(int), 0, mode="clip")[0]
 
     def draw(self, key: PRNGKeyArray) -> Particle:
-        own, reward_key = jax.random.split(key)
-        prior = run_prior(jax.random.fold_in(own, 0), self.value, self.given)
-        reward = self._reward(reward_key) if self.given.reward is None else self.given.reward
-        return Particle(own, prior.position, reward)
+        prior = run_prior(jax.random.fold_in(key, 0), self.value, self.given)
+        reward = self._reward(key) if self.given.reward is None else self.given.reward
+        return Particle(key, prior.position, reward)
 
     def q(self, particle: Particle) -> ByPair:
         return self._prior(particle).q

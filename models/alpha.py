@@ -105,40 +105,52 @@ class _Problem(NamedTuple):
         return tuple(_dot(minor, residual) * inverse for minor in minors)
 
     def guess(self) -> Triple:
-        """A hump at the value nearest the target, of about the mass that the penalty affords."""
-        inside = self.floor > 0
+        """A hump that leans from the value nearest the target towards the target itself.
+
+        Its constants were tuned for few steps. They do not change the minimum.
+        """
+        inside, lean = self.floor > 0, jnp.clip(self.target, -3, 3)
         gap = jnp.where(inside, abs(self.values - self.target[:, None]), jnp.inf)
-        peak = self.values[gap.argmin(-1)]
-        floor, spread = self.floor.max(-1), inside.sum(-1) / 4 + 1
-        height = floor + jnp.cbrt((0.3 + abs(self.target)) / (self.penalty * spread**2))
-        return height * (1 - peak**2 / 2), height * peak, -height / 2
+        nearest = self.values[gap.argmin(-1)]
+        peak = 0.2 * nearest + 1.3 * lean
+        need = 0.04 + 0.7 * (abs(self.target) + gap.min(-1))
+        height = self.floor.max(-1) + jnp.cbrt(need / self.penalty / (inside.sum(-1) / 4 + 1) ** 2)
+        curve = 0.7 * height
+        return height + curve * nearest * (nearest - 2 * peak), 2 * curve * peak, -curve
 
     def minimum(self) -> _Point:
         """Levenberg-Marquardt, since the objective is not convex in Σα."""
         tolerance = 1e-3 if self.target.dtype == jnp.float64 else 1e-2
 
         def improve(state: tuple) -> tuple:
-            steps, point, damping, done = state
+            steps, point, step, damping, done = state
             # Without the barriers XLA repeats the work for each of its uses.
-            step = lax.optimization_barrier(self.newton(point, self.residual(point), damping))
             trial = lax.optimization_barrier(self.at(_add(point.theta, step)))
             better = (trial.objective <= point.objective) & ~done
             point = jax.tree.map(lambda new, old: jnp.where(better, new, old), trial, point)
-            small = _dot(step, step) * (1 + damping) ** 2 < tolerance**2 * _dot(*[point.theta] * 2)
-            damping = jnp.where(better, damping / 8, 4 * damping + 1)
-            return steps + 1, point, damping, done | small | (damping > 1e6)
+            stride = _dot(step, step) * (1 + damping) ** 2
+            done |= (stride < tolerance**2 * _dot(point.theta, point.theta)) | ~(damping < 1e6)
+            damping = jnp.where(better, damping / 5, 3 * damping + 1.4)
+            step = lax.optimization_barrier(self.newton(point, self.residual(point), damping))
+            return steps + 1, point, step, damping, done
 
         zeros = jnp.zeros_like(self.target)
-        start = (jnp.int32(0), self.at(self.guess()), zeros, zeros > 0)
-        return lax.while_loop(lambda s: (s[0] < MAX_STEPS) & ~s[3].all(), improve, start)[1]
+        nowhere = _Point((zeros,) * 3, (zeros,) * 5, (zeros,) * 3, zeros + jnp.inf)
+        start = (jnp.int32(0), nowhere, self.guess(), zeros, ~jnp.isfinite(self.target))
+        return lax.while_loop(lambda s: (s[0] < MAX_STEPS) & ~s[4].all(), improve, start)[1]
 
-    def solve(self) -> Triple:
-        """The minimum, differentiable by the implicit function theorem."""
-        fixed = lax.stop_gradient(self)
-        point = fixed.minimum()
-        residual = self.residual(self.at(point.theta))
-        step = fixed.newton(point, tuple(r - lax.stop_gradient(r) for r in residual), 0.0)
-        return _add(point.theta, step)
+
+@jax.custom_jvp
+def _solve(problem: _Problem) -> Triple:
+    return problem.minimum().theta
+
+
+@_solve.defjvp
+def _solve_jvp(primals: tuple[_Problem], tangents: tuple[_Problem]) -> tuple[Triple, Triple]:
+    """The implicit function theorem: the minimum moves so that the residual stays 0."""
+    point = primals[0].minimum()
+    _, change = jax.jvp(lambda moved: moved.residual(moved.at(point.theta)), primals, tangents)
+    return point.theta, primals[0].newton(point, change, 0.0)
 
 
 @jax.jit
@@ -153,11 +165,11 @@ def best_concentration(
     A row's floor is one number on its support. Elsewhere it is 0, and so is α.
     """
     target = jnp.clip(target, -MAX_TARGET, MAX_TARGET)
-    problem = _Problem(target, values, floor, jnp.asarray(penalty))
+    problem = _Problem(target, values, floor, jnp.asarray(penalty, target.dtype))
     if len(floor) == 1 and len(target) > len(KNOTS):
         knots = jnp.asarray(KNOTS, target.dtype)
-        solved = problem._replace(target=knots).solve()
+        solved = _solve(problem._replace(target=knots))
         theta = tuple(jnp.interp(target, knots, part) for part in solved)
     else:
-        theta = problem.solve()
+        theta = _solve(problem)
     return jnp.where(floor > 0, jnp.maximum(_quadratic(theta, values), floor), 0)

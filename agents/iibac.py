@@ -1,0 +1,182 @@
+"""The Inferential Induction Bayesian Actor-Critic, Algorithm 2."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from induct.agents.base import Agent, ModelBased, Policy, Task
+from induct.agents.objectives import Objective, Optimism
+from induct.inference import smc
+from induct.inference.posterior import MDPPosterior
+from induct.inference.stationary import drawn_mdps, stationary_prior
+from induct.inference.target import Particle, Target, by_pair
+from induct.inference.weights import resample
+from induct.models import variates
+from induct.models.linked import ByPair, ByState, Given, Linked
+from induct.models.mdp import MDP
+from induct.models.pytree import pytree, static
+from induct.models.solvers import policy_value
+from induct.models.space import Space
+from induct.models.value_priors import Empirical
+
+# MDP draws behind the rewards' posterior and the empirical prior.
+POSTERIOR_DRAWS = 32
+# No update moves a logit further than this many steps, however sure the particles are.
+MOST_SCORE = 4.0
+
+
+def softmax_policy(logits: ByPair, space: Space) -> Policy:
+    return jax.nn.softmax(logits, where=space.allowed)
+
+
+class _Critique(NamedTuple):
+    """The policy, the MDPs of line 5, its advantage in each, and where rollouts would start."""
+
+    policy: Policy
+    mdp: MDP
+    advantage: Float[Array, "draws states actions"]
+    start: ByState
+
+
+class _ActorCritic(ModelBased):
+    """A softmax policy, updated from Method 2b's or 3b's posterior of its own value."""
+
+    replan_every = 1000
+    printed = False
+    method: str
+
+    def __post_init__(self) -> None:
+        if self.method not in ("2b", "3b"):
+            raise ValueError(f"II-BAC takes method '2b' or '3b', not {self.method!r}.")
+
+    def linked(self, task: Task) -> Linked:
+        return task.linked  # type: ignore[no-any-return]
+
+    def particles(self, key: PRNGKeyArray, target: Target) -> Particle:
+        raise NotImplementedError
+
+    def update(self, key: PRNGKeyArray, task: Task, logits: ByPair, critique: _Critique) -> ByPair:
+        raise NotImplementedError
+
+    def first_memory(self, task: Task) -> ByPair:
+        return jnp.zeros(task.space.allowed.shape)
+
+    def plan(
+        self, key: PRNGKeyArray, task: Task, posterior: MDPPosterior, memory: ByPair
+    ) -> tuple[ByPair, Policy]:
+        draw_key, target_key, particle_key, mdp_key, update_key = jax.random.split(key, 5)
+        space, policy = task.space, softmax_policy(memory, task.space)
+
+        def q_in(mdp: MDP) -> Float[Array, "draws states actions"]:
+            value = policy_value(mdp, policy.reshape(-1, 1), task.discount)
+            return by_pair(mdp.q_values(value, task.discount), space)
+
+        exact = posterior.draw(draw_key, POSTERIOR_DRAWS)
+        rewards = by_pair(exact.reward, space)
+        linked = stationary_prior(self.linked(task), lambda: q_in(exact))
+        given = Given.of(task.prior, space, posterior.table, task.discount, rewards, linked.floor)
+        target = Target.of(target_key, linked, given, rewards, policy, self.method, self.printed)
+        mdp, _, _ = drawn_mdps(mdp_key, target, self.particles(particle_key, target))
+        q = q_in(mdp)
+        # An agent is not told where episodes start, so it starts where it has been.
+        visits = posterior.table.visits(space).sum(1) + 1.0
+        advantage = q - (policy * q).sum(-1, keepdims=True)
+        critique = _Critique(policy, mdp, advantage, visits / visits.sum())
+        logits = self.update(update_key, task, memory, critique)
+        return logits, softmax_policy(logits, space)
+
+
+@pytree
+class IIBAC(_ActorCritic):
+    """Tempered SMC for the critic, and an exact natural gradient for the actor.
+
+    Attributes:
+        objective: Scores an action by its advantage in the particles. Optimism explores.
+        step: The change of a logit for each sd of that score.
+        memory: The share of the logits that an update keeps. Below 1, no choice is final.
+        most_rises: Of the temperature, in one update.
+    """
+
+    objective: Objective = Optimism(1.0)
+    step: float = 1.0
+    memory: float = 0.6
+    method: str = static(default="3b")
+    n_particles: int = static(default=24)
+    most_rises: int = static(default=3)
+
+    def particles(self, key: PRNGKeyArray, target: Target) -> Particle:
+        population = smc.temper(key, target, self.n_particles, self.most_rises, 1, most_leaps=2)
+        return population.particles
+
+    def update(self, key: PRNGKeyArray, task: Task, logits: ByPair, critique: _Critique) -> ByPair:
+        """For a softmax, the natural gradient of the mean value is each state's advantage,
+        averaged over MDPs in proportion to how often they visit it.
+        """
+        policy, mdp, advantage, start = critique
+        system = jnp.eye(len(start)) - task.discount * mdp.chain_matrix(policy.reshape(-1, 1))
+        occupancy = jax.vmap(lambda matrix: jnp.linalg.solve(matrix.T, start))(system)
+        weights = (occupancy / occupancy.sum(0)).T
+
+        def in_sds(advantage: Float[Array, "actions draws"], weights: Array) -> Array:
+            mean = (advantage * weights).sum(-1, keepdims=True)
+            sd = jnp.sqrt(((advantage - mean) ** 2 * weights).sum(-1))
+            return self.objective(advantage, weights) / (sd + 1e-30)
+
+        score = jax.vmap(in_sds)(jnp.moveaxis(advantage, 0, -1), weights)
+        # A singular draw gives NaN, which would stay in the logits for ever.
+        score = jnp.clip(jnp.nan_to_num(score), -MOST_SCORE, MOST_SCORE)
+        return self.memory * logits + self.step * score
+
+
+@pytree
+class PrintedIIBAC(_ActorCritic):
+    """Algorithm 2 as printed, by default with its empirical value prior.
+
+    The paper gives no step size and no rollout length. `step` is per unit of reward.
+    """
+
+    step: float = 1.0
+    method: str = static(default="2b")
+    n_values: int = static(default=50)
+    n_resampled: int = static(default=20)
+    rollout: int = static(default=100)
+    printed = True
+
+    def linked(self, task: Task) -> Linked:
+        return replace(task.linked, value=task.linked.value or Empirical())
+
+    def particles(self, key: PRNGKeyArray, target: Target) -> Particle:
+        """Lines 2 to 5."""
+        draw_key, resample_key = jax.random.split(key)
+        population = smc.from_prior(draw_key, target, self.n_values)
+        chosen = resample(resample_key, population.log_likelihood, self.n_resampled)
+        return jax.tree.map(lambda x: x[chosen], population.particles)
+
+    def update(self, key: PRNGKeyArray, task: Task, logits: ByPair, critique: _Critique) -> ByPair:
+        """Line 6, with one rollout in each MDP."""
+        policy, mdp, advantage, start = critique
+        n = mdp.n_draws
+        transition, each = mdp.kernel.dense().reshape(*advantage.shape, -1), jnp.arange(n)
+
+        def choose(chances: Float[Array, "#draws choices"], stream: Array | int) -> Array:
+            passed = jnp.cumsum(chances, -1)
+            return (passed < variates.uniform(key, (n, 1), stream) * passed[:, -1:]).sum(-1)
+
+        def simulate(state: Array, time: Array) -> tuple[Array, tuple[Array, Array]]:
+            action = choose(policy[state], 2 * time + 1)
+            after = choose(transition[each, state, action], 2 * time + 2)
+            # A rollout that reaches a terminal state stays there, and adds nothing.
+            return jnp.where(task.space.allowed[state].any(1), after, state), (state, action)
+
+        _, (state, action) = lax.scan(simulate, choose(start[None], 0), jnp.arange(self.rollout))
+        gain = advantage[each, state, action] * task.space.allowed[state, action]
+        score = jax.nn.one_hot(action, policy.shape[1]) - policy[state]
+        gradient = jnp.zeros_like(logits).at[state].add(score * gain[..., None])
+        return logits + self.step * gradient / state.size
+
+
+IIBAC_AGENTS: dict[str, Agent] = {"iibac": IIBAC(), "iibac-paper": PrintedIIBAC()}
