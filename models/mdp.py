@@ -3,71 +3,21 @@
 Draws are the last axis of every value array, so that a sparse lookup reads them side by side.
 """
 
-from typing import Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Float
 
-from induct.models.pytree import pytree, static
+from induct.models.kernels import Dense, Kernel, RowValues, Values
+from induct.models.linalg import FEW
+from induct.models.pytree import pytree
 from induct.models.rows import Rows
-from induct.models.segments import Segments, take
+from induct.models.segments import take
 from induct.models.space import Space
 
-Values = Float[Array, "states draws"]
-RowValues = Float[Array, "rows draws"]
 # The probability of each row in its state; the last axis is 1 where all draws share the policy.
 RowPolicy = Float[Array, "rows #draws"]
-
-# With this few states, a written-out sum beats a matrix product.
-FEW_STATES = 12
-
-
-class Kernel(Protocol):
-    """Transition probabilities, however they are stored."""
-
-    def expect(self, values: Values) -> RowValues:
-        """Σ_s' P(s' | row) V(s')."""
-        ...
-
-    def dense(self) -> Float[Array, "draws rows states"]: ...
-
-
-@pytree
-class Dense:
-    probability: Float[Array, "draws rows states"]
-
-    def expect(self, values: Values) -> RowValues:
-        n_states = len(values)
-        if n_states <= FEW_STATES:
-            columns = self.probability.T
-            return sum((columns[s] * values[s] for s in range(1, n_states)), columns[0] * values[0])
-        return jnp.einsum(
-            "nrs,ns->nr", self.probability, values.T, precision=lax.Precision.HIGHEST
-        ).T
-
-    def dense(self) -> Float[Array, "draws rows states"]:
-        return self.probability
-
-
-@pytree
-class Listed:
-    """A few listed successors in each row. A successor may be listed twice."""
-
-    n_states: int = static()
-    successor: Int[Array, "rows slots"]
-    probability: Float[Array, "rows slots draws"]
-
-    def expect(self, values: Values) -> RowValues:
-        terms = self.probability * take(values, self.successor)
-        return Segments(*self.successor.shape).sum(terms.reshape(self.successor.size, -1))
-
-    def dense(self) -> Float[Array, "draws rows states"]:
-        n_rows, _, n_draws = self.probability.shape
-        empty = jnp.zeros((n_rows, self.n_states, n_draws), self.probability.dtype)
-        filled = empty.at[jnp.arange(n_rows)[:, None], self.successor].add(self.probability)
-        return jnp.moveaxis(filled, -1, 0)
 
 
 @pytree
@@ -118,10 +68,33 @@ class MDP:
         """The paper's operator B^π_μ."""
         return self.average(policy, self.q_values(values, discount))
 
-    def chain_matrix(self, policy: RowPolicy) -> Float[Array, "draws states states"]:
+    def chain(self, policy: RowPolicy) -> Dense:
         """P^π, the Markov chain that the policy induces."""
-        weighted = self.kernel.dense() * policy.T[..., None]
-        return jax.vmap(self.rows.states.sum)(weighted)
+        states = self.rows.states
+        kernel = self.kernel if isinstance(self.kernel, Dense) else Dense(self.kernel.dense())
+        weight = jnp.broadcast_to(policy.T, kernel.mass.shape[:2])
+        if kernel.scale is not None:
+            weight = weight * kernel.scale
+        if states.width == 1:
+            return Dense(kernel.mass, weight)
+
+        def mixed() -> Dense:
+            mass = jax.vmap(states.sum)(kernel.mass * weight[..., None])
+            return Dense(mass, jnp.ones(mass.shape[:2], mass.dtype))
+
+        def picked() -> Dense:
+            row = states.sum(jnp.arange(states.group.size) * taken)
+            index = jnp.arange(self.n_draws)[:, None] * self.rows.size + row
+            mass = take(kernel.mass.reshape(-1, self.n_states), index.ravel())
+            return Dense(mass.reshape(*index.shape, -1), jax.vmap(states.sum)(weight))
+
+        if policy.shape[1] > 1 or self.n_states <= FEW:
+            return mixed()
+        taken = policy[:, 0] > 0
+        return lax.cond(states.sum(taken * 1).max() <= 1, picked, mixed)
+
+    def chain_matrix(self, policy: RowPolicy) -> Float[Array, "draws states states"]:
+        return self.chain(policy).dense()
 
 
 def greedy(rows: Rows, space: Space, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
