@@ -4,6 +4,7 @@
 a link's rows are independent each is averaged on its own, which has far less variance.
 """
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -55,14 +56,26 @@ def _per_row(given: Given, by_outcome: Float[Array, "outcomes"]) -> ByPair:
     return given.table.pairs.sum(by_outcome).reshape(given.shape)
 
 
+def _log_gamma_ratio(n: Array | float, step: Array) -> Array:
+    """log Γ(n + step) / Γ(n) for n >= 1, to 1e-7, by Stirling's series from n + 4.
+
+    Two `gammaln`s would cancel at large counts, and their gradient is several times slower.
+    """
+
+    def tail(x: Array | float) -> Array | float:
+        return (1 / 12 - (1 / 360 - 1 / (1260 * x**2)) / x**2) / x
+
+    m = n + 4
+    shifted = (m + step - 0.5) * jnp.log1p(step / m) + step * (jnp.log(m) - 1)
+    shift = jnp.log(math.prod(1 + step / (n + k) for k in range(4)))
+    return shifted + tail(m + step) - tail(m) - shift
+
+
 def _log_rising(base: Array, count: Array) -> Array:
     """log Γ(base + count) / Γ(base), less log Γ(count), which in float32 would swamp it."""
     base, n = jnp.where(count > 0, base, 1), jnp.maximum(count, 1).astype(float)
-    stirling = (n + base - 0.5) * jnp.log1p(base / n) + base * (jnp.log(n) - 1)
-    stirling -= base / (12 * n * (n + base))
-    small = jnp.minimum(n, 100)
-    ratio = jnp.where(n > 100, stirling, gammaln(small + base) - gammaln(small))
-    return jnp.where(count > 0, ratio - gammaln(base), 0)
+    ratio = _log_gamma_ratio(n, base) - _log_gamma_ratio(1.0, base) + jnp.log(base)
+    return jnp.where(count > 0, ratio, 0)
 
 
 def log_evidence(alpha: Transition, given: Given) -> ByPair:

@@ -31,6 +31,7 @@ class Population(NamedTuple):
 
     Attributes:
         log_weights: Those of the last rise in temperature, before resampling.
+        curvature: A running mean of the squared gradient.
     """
 
     particles: Particle
@@ -40,6 +41,7 @@ class Population(NamedTuple):
     log_weights: Float[Array, "n"]
     step_size: Float[Array, ""]
     acceptance: Float[Array, ""]
+    curvature: Float[Array, "size"]
 
 
 @partial(jax.jit, static_argnames="n")
@@ -47,7 +49,11 @@ def from_prior(key: PRNGKeyArray, target: Target, n: int) -> Population:
     particles = jax.vmap(target.draw)(jax.random.split(key, n))
     log_likelihood = jax.vmap(lambda particle: target.terms(particle).log_likelihood)(particles)
     zero = jnp.zeros((), log_likelihood.dtype)
-    return Population(particles, log_likelihood, zero, zero, zero + jnp.zeros(n), zero + 0.3, zero)
+    curvature = 1 / _flat(particles.position).var(0) if particles.position else jnp.zeros(0)
+    log_weights, step_size = jnp.zeros(n), zero + 0.3
+    return Population(
+        particles, log_likelihood, zero, zero, log_weights, step_size, zero, curvature
+    )
 
 
 def _rise(population: Population) -> Float[Array, ""]:
@@ -61,14 +67,20 @@ def _rise(population: Population) -> Float[Array, ""]:
     return ess_solver(lambda _: centred, None, KEPT * possible.mean(), room, dichotomy)
 
 
-def _metric(positions: Position) -> Array:
-    """The particles' covariance, or its diagonal where they are too few to estimate it."""
-    flat = jax.vmap(lambda position: ravel_pytree(position)[0])(positions)
+def _flat(positions: Position) -> Float[Array, "n size"]:
+    return jax.vmap(lambda position: ravel_pytree(position)[0])(positions)
+
+
+def _metric(population: Population) -> Array:
+    """The particles' covariance, or a diagonal from the gradients where they are too few.
+
+    The variances of few particles would not do: resampling shrinks them, and then nothing moves.
+    """
+    flat = _flat(population.particles.position)
     n, size = flat.shape
-    variance = flat.var(0) + 1e-12
     if n < 4 * size:
-        return variance
-    return jnp.cov(flat.T).reshape(size, size) + 1e-4 * jnp.diag(variance)
+        return 1 / population.curvature
+    return jnp.cov(flat.T).reshape(size, size) + jnp.diag(1e-4 / population.curvature)
 
 
 @partial(jax.jit, static_argnames=("moves", "most_leaps"))
@@ -90,9 +102,9 @@ def advance(
     possible = jnp.isfinite(population.log_likelihood)
     log_weights = jnp.where(possible, rise * population.log_likelihood, -jnp.inf)
     chosen = resample(resample_key, log_weights, n)
-    metric = _metric(population.particles.position) if population.particles.position else None
+    metric = _metric(population) if population.particles.position else None
 
-    def glide(key: PRNGKeyArray, particle: Particle, step_size: Array) -> tuple[Particle, Array]:
+    def glide(key: PRNGKeyArray, particle: Particle, step_size: Array) -> tuple:
         def log_density(position: Position) -> Array:
             return target.terms(particle._replace(position=position)).tempered(temperature)
 
@@ -102,14 +114,21 @@ def advance(
         size = step_size * (0.3 + 1.4 * variates.uniform(key, ()))
         state = hmc.init(particle.position, log_density)
         state, info = hmc.build_kernel()(key, state, log_density, size, metric, leaps)
-        return particle._replace(position=state.position), info.acceptance_rate
+        return (
+            particle._replace(position=state.position),
+            info.acceptance_rate,
+            state.logdensity_grad,
+        )
 
     def move(index: Array, at: Population) -> Population:
         glide_keys, refresh_keys = jax.random.split(jax.random.fold_in(move_key, index), (2, n))
         if metric is not None:
-            particles, rates = jax.vmap(glide, (0, 0, None))(glide_keys, at.particles, at.step_size)
+            particles, rates, slopes = jax.vmap(glide, (0, 0, None))(
+                glide_keys, at.particles, at.step_size
+            )
             step_size = jnp.minimum(at.step_size * jnp.exp(1.5 * (rates.mean() - ACCEPTANCE)), 1)
             at = at._replace(particles=particles, step_size=step_size, acceptance=rates.mean())
+            at = at._replace(curvature=0.7 * at.curvature + 0.3 * (_flat(slopes) ** 2).mean(0))
         refresh = jax.vmap(target.refresh, (0, 0, None))
         particles, log_likelihood = refresh(refresh_keys, at.particles, temperature)
         return at._replace(particles=particles, log_likelihood=log_likelihood)

@@ -49,9 +49,8 @@ def _cross(u: Triple, v: Triple) -> Triple:
     return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]
 
 
-def _quadratic(theta: Triple, values: Float[Array, "states"]) -> Float[Array, "rows states"]:
-    a, b, c = (part[:, None] for part in theta)
-    return a + values * (b + values * c)
+def _powers(values: Float[Array, "states"], n: int) -> Float[Array, "n states"]:
+    return jnp.stack([values**k for k in range(n)])
 
 
 class _Point(NamedTuple):
@@ -70,13 +69,13 @@ class _Problem(NamedTuple):
     penalty: Float[Array, "#rows"]
 
     def at(self, theta: Triple) -> _Point:
-        basis = jnp.stack([self.values**k for k in range(5)])
+        basis, (a, b, c) = _powers(self.values, 5), (part[:, None] for part in theta)
         inside, floor = self.floor > 0, self.floor.max(-1)
 
         def summed(mask: Array) -> Array:
             return jnp.matmul(basis, mask.T.astype(basis.dtype), precision=lax.Precision.HIGHEST)
 
-        powers = tuple(summed(inside & (_quadratic(theta, self.values) > self.floor)))
+        powers = tuple(summed(inside & (a + self.values * (b + self.values * c) > self.floor)))
         whole = summed(inside)
         free = tuple(_dot(theta, powers[k : k + 3]) for k in range(3))
         sums = tuple(free[k] + floor * (whole[k] - powers[k]) for k in range(3))
@@ -172,4 +171,6 @@ def best_concentration(
         theta = tuple(jnp.interp(target, knots, part) for part in solved)
     else:
         theta = _solve(problem)
-    return jnp.where(floor > 0, jnp.maximum(_quadratic(theta, values), floor), 0)
+    # As a product, because its gradient is then a product too, which XLA runs far faster.
+    free = jnp.matmul(jnp.stack(theta, -1), _powers(values, 3), precision=lax.Precision.HIGHEST)
+    return jnp.where((floor > 0) & (free > floor), free, floor)

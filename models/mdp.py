@@ -3,7 +3,6 @@
 Draws are the last axis of every value array, so that a sparse lookup reads them side by side.
 """
 
-
 import jax
 import jax.numpy as jnp
 from jax import lax
