@@ -24,7 +24,7 @@ from induct.models.space import Space
 from induct.models.table import Table
 from induct.models.value_priors import Empirical
 from induct.priors.linked import build_linked
-from induct.priors.transitions import require_dense_fits
+from induct.priors.lookups import require_dense_fits
 
 ESTIMATORS = ("auto", "importance", "smc", "printed")
 # Draws of the expected rewards for each chain, which stand for their posterior.

@@ -83,7 +83,7 @@ def _metric(population: Population) -> Array:
     return jnp.cov(flat.T).reshape(size, size) + jnp.diag(1e-4 / population.curvature)
 
 
-@partial(jax.jit, static_argnames=("moves", "most_leaps"))
+@jax.jit
 def advance(
     key: PRNGKeyArray,
     target: Target,

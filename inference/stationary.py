@@ -29,6 +29,8 @@ CANDIDATES = 4
 MOST_KHAT = 0.7
 MOST_RISES = 400
 MOST_RHAT = 1.2
+# Moves after each rise in temperature. A large MDP affords half as many.
+MOVES = 4
 # A chain has fewer particles than draws where their MDPs would hold more numbers than this.
 POPULATION_ENTRIES = 2**18
 LEAST_PARTICLES = 32
@@ -121,15 +123,16 @@ class _Chain(NamedTuple):
     ) -> tuple[Outcome, list[smc.Population]]:
         """The draws, and the population after each rise in temperature."""
         path: list[smc.Population] = []
+        advance = partial(smc.advance, moves=MOVES if self.batches == 1 else MOVES // 2)
         while population.temperature < 1:
             if len(path) == MOST_RISES:
                 raise _failure(f"SMC did not reach the posterior in {MOST_RISES} steps")
-            population = smc.advance(self._key(3, len(path)), self.target, population)
+            population = advance(self._key(3, len(path)), self.target, population)
             path.append(population._replace(particles=None))  # type: ignore[arg-type]
             report(0)
         outcomes = []
         for index in range(self.batches):
-            population = smc.advance(self._key(4, index), self.target, population)
+            population = advance(self._key(4, index), self.target, population)
             outcomes.append(self._outcome(index, population.particles))
             report(min(self.n, self.each - index * self.n))
         # A particle's draws go side by side, so that ESS estimates see their correlation.

@@ -15,9 +15,9 @@ from induct.models.linked import ByPair, ByState, Given, Transition
 from induct.models.pytree import pytree, static
 from induct.models.variates import Shape
 
-# λ is this times the square of a row's number of successors. With less, the posterior of a large
-# MDP's latent values splits into modes that SMC does not cross.
-PENALTY = 0.002
+# λ is this times n ** 1.5 in a row with n successors. With less, the posterior of the latent values
+# splits into modes that SMC does not cross, and the evidence falls too.
+PENALTY = 0.02
 
 
 class SupportDirichlet(dist.Dirichlet):
@@ -54,7 +54,7 @@ class Alpha:
         assert given.reward is not None
         floor = given.floor if given.floor.size == given.n_states else at_floor(given)
         floor = floor.reshape(-1, given.n_states)
-        penalty = PENALTY * (floor > 0).sum(-1) ** 2 if self.penalty is None else self.penalty
+        penalty = PENALTY * (floor > 0).sum(-1) ** 1.5 if self.penalty is None else self.penalty
         centre = v.mean()
         spread = jnp.sqrt(v.var() + (1e-6 * given.unit) ** 2)
         target = ((q - given.reward) / given.discount - centre) / spread

@@ -4,14 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from induct.models.linked import Linked
-from induct.priors.declaration import Frame
-from induct.priors.links import AlphaLink, ModelLink, SomeLink
-from induct.priors.values import build_value
+from induct.models.value_priors import UserModel
+from induct.priors.declaration import Declaration, Frame
+from induct.priors.links import AlphaLink, ModelLink
 
 
 def build_linked(value: Any, link: Any, frame: Frame) -> Linked:
-    if link is None:
-        link = AlphaLink()
-    elif not isinstance(link, SomeLink):
-        link = ModelLink(link)
-    return replace(link.build(frame), value=build_value(value, frame))
+    """Each is None, a declaration or a NumPyro function."""
+    if not isinstance(link, Declaration):
+        link = AlphaLink() if link is None else ModelLink(link)
+    if value is not None:
+        value = value.build(frame) if isinstance(value, Declaration) else UserModel(value)
+    return replace(link.build(frame), value=value)  # type: ignore[no-any-return]

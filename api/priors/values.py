@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,11 +10,9 @@ import numpy as np
 from jaxtyping import Float
 
 from induct import checks
-from induct.models.linked import ValuePrior
-from induct.models.value_priors import Empirical, Gaussian, Stagewise, UserModel
+from induct.models.value_priors import Empirical, Gaussian, Stagewise
 from induct.priors.declaration import Declaration, Frame, from_settings
-from induct.priors.transitions import require_dense_fits
-from induct.sheets import read_sheet
+from induct.priors.lookups import as_sheet, is_table, require_dense_fits
 
 # Directions with less than this share of the kernel's largest variance are left out.
 NEGLIGIBLE_VARIANCE = 1e-10
@@ -43,8 +42,8 @@ class GPValues(GaussianValues, section="value", kind="gp"):
     """`GaussianValues` plus a Gaussian process over states, with a squared exponential kernel.
 
     Attributes:
-        features: A table of `state` and numeric columns, or an array in the order of the states.
-            By default the labels themselves, which must then be integers.
+        features: A table of `state` and numeric columns, a function of a state, or an array in the
+            order of the states. By default the labels themselves, which must then be integers.
         length: The kernel's length scale. By default the features are standardised, and it is 1.
     """
 
@@ -60,17 +59,17 @@ class GPValues(GaussianValues, section="value", kind="gp"):
             if not all(isinstance(label, int) for label in states):
                 raise ValueError("value.features is needed: the states' labels are not integers.")
             given = np.array(states)
-        if isinstance(given, list | tuple) or hasattr(given, "dtype"):
-            features = np.asarray(given, float)
-            if features.ndim not in (1, 2) or len(features) != len(states):
-                raise ValueError(
-                    f"value.features needs one row for each of the {len(states)} states, "
-                    f"not shape {features.shape}."
-                )
-            if not np.isfinite(features).all():
-                raise ValueError("value.features must be finite numbers.")
-            return features.reshape(len(states), -1)
-        return _read_features(given, frame)
+        if is_table(given):
+            return _read_features(given, frame)
+        features = np.asarray([given(s) for s in states] if callable(given) else given, float)
+        if features.ndim not in (1, 2) or len(features) != len(states):
+            raise ValueError(
+                f"value.features needs one row for each of the {len(states)} states, "
+                f"not shape {features.shape}."
+            )
+        if not np.isfinite(features).all():
+            raise ValueError("value.features must be finite numbers.")
+        return features.reshape(len(states), -1)
 
     def build(self, frame: Frame) -> Gaussian:
         require_dense_fits(frame, "A Gaussian process over states")
@@ -88,7 +87,7 @@ class GPValues(GaussianValues, section="value", kind="gp"):
 
 def _read_features(source: Any, frame: Frame) -> Float[np.ndarray, "states features"]:
     """A table may list states that the log never reaches."""
-    sheet = read_sheet(source, "value.features")
+    sheet = as_sheet(source, "value.features")
     key = sheet.require("state")
     columns = [sheet.numbers(column) for column in sheet.frame if column != key]
     if not columns:
@@ -113,7 +112,8 @@ class EmpiricalValues(Declaration, section="value", kind="empirical"):
 
     def __post_init__(self) -> None:
         if isinstance(self.proposal_for, Mapping):
-            object.__setattr__(self, "proposal_for", from_settings("value", self.proposal_for))
+            declared = from_settings("value", self.proposal_for, Path())
+            object.__setattr__(self, "proposal_for", declared)
         if not isinstance(self.proposal_for, GaussianValues | None):
             raise ValueError(
                 f"value.proposal_for must be a Gaussian or GP prior, not {self.proposal_for!r}."
@@ -132,16 +132,3 @@ class StageValues(Declaration, section="value", kind="stage"):
 
     def build(self, frame: Frame) -> Stagewise:
         return Stagewise(self.sd)
-
-
-def build_value(value: Any, frame: Frame) -> ValuePrior | None:
-    if value is None:
-        return None
-    if isinstance(value, Declaration) and value.section == "value":
-        return value.build(frame)  # type: ignore[no-any-return]
-    if isinstance(value, type) or not callable(value):
-        raise ValueError(
-            "value must be GaussianValues(), GPValues(), EmpiricalValues(), StageValues() or a "
-            f"NumPyro function value(given), not {value!r}."
-        )
-    return UserModel(value)
