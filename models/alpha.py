@@ -26,8 +26,9 @@ KNOTS = 0.7 * np.sinh(np.linspace(-1, 1, 64) * np.arcsinh(MAX_TARGET / 0.7))
 
 def _error(sums: Triple, target: ByRow) -> ByRow:
     total, first, second = sums
-    mean = first / total
-    return (target - mean) ** 2 + (second / total - mean**2) / (total + 1)
+    # Powers, whose derivatives share their divisions.
+    mean = first * total**-1
+    return (target - mean) ** 2 + (second * total**-1 - mean**2) * (total + 1) ** -1
 
 
 def expected_error(
@@ -92,7 +93,24 @@ class _Problem(NamedTuple):
 
     def newton(self, point: _Point, residual: Triple, damping: ArrayLike) -> Triple:
         """The step that cancels `residual`, by Cramer's rule."""
-        curve = jax.linearize(self._slope, point.sums)[1]
+        total, first, second = point.sums
+        r, t = 1 / total, 1 / (total + 1)
+        mean, square = first * r, second * r
+        pull = self.target - mean + mean * t
+        # The second derivatives of the error in the three sums. Autodiff's take longer to compile.
+        by_both = 2 * r * (r * (pull - mean * (1 - t)) + mean * t**2)
+        by_total = 2 * r**2 * (mean**2 * (1 - t) - 2 * mean * pull + square * t) + 2 * t**2 * (
+            r * (square - 2 * mean**2) + t * (square - mean**2)
+        )
+        by_first, by_second = 2 * r**2 * (1 - t), -r * t * (r + t)
+
+        def curve(change: Triple) -> Triple:
+            return (
+                by_total * change[0] + by_both * change[1] + by_second * change[2],
+                by_both * change[0] + by_first * change[1],
+                by_second * change[0],
+            )
+
         ridge = 2 * self.penalty * (1 + damping)
         columns = [
             tuple(x + ridge * (i == k) for i, x in enumerate(curve(point.powers[k : k + 3])))
@@ -119,24 +137,27 @@ class _Problem(NamedTuple):
 
     def minimum(self) -> _Point:
         """Levenberg-Marquardt, since the objective is not convex in Σα."""
+        guess = self.guess()
         tolerance = 1e-3 if self.target.dtype == jnp.float64 else 1e-2
 
         def improve(state: tuple) -> tuple:
-            steps, point, step, damping, done = state
+            steps, point, damping, done = state
+            step = self.newton(point, self.residual(point), damping)
+            step = tuple(jnp.where(steps == 0, *pair) for pair in zip(guess, step, strict=True))
             # Without the barriers XLA repeats the work for each of its uses.
+            step = lax.optimization_barrier(step)
             trial = lax.optimization_barrier(self.at(_add(point.theta, step)))
             better = (trial.objective <= point.objective) & ~done
             point = jax.tree.map(lambda new, old: jnp.where(better, new, old), trial, point)
             stride = _dot(step, step) * (1 + damping) ** 2
             done |= (stride < tolerance**2 * _dot(point.theta, point.theta)) | ~(damping < 1e6)
             damping = jnp.where(better, damping / 5, 3 * damping + 1.4)
-            step = lax.optimization_barrier(self.newton(point, self.residual(point), damping))
-            return steps + 1, point, step, damping, done
+            return steps + 1, point, damping, done
 
         zeros = jnp.zeros_like(self.target)
         nowhere = _Point((zeros,) * 3, (zeros,) * 5, (zeros,) * 3, zeros + jnp.inf)
-        start = (jnp.int32(0), nowhere, self.guess(), zeros, ~jnp.isfinite(self.target))
-        return lax.while_loop(lambda s: (s[0] < MAX_STEPS) & ~s[4].all(), improve, start)[1]
+        start = (jnp.int32(0), nowhere, zeros, ~jnp.isfinite(self.target))
+        return lax.while_loop(lambda s: (s[0] < MAX_STEPS) & ~s[3].all(), improve, start)[1]
 
 
 @jax.custom_jvp

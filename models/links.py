@@ -30,8 +30,10 @@ class SupportDirichlet(dist.Dirichlet):
         super().__init__(concentration, validate_args=False)
 
     def sample(self, key: PRNGKeyArray, sample_shape: Shape = ()) -> Float[Array, "..."]:  # type: ignore[override]
-        concentration = lax.stop_gradient(self.concentration)
-        return jax.nn.softmax(variates.log_gamma(key, concentration, self.shape(sample_shape)))
+        shape = self.shape(sample_shape)
+        # Flat, since XLA does not vectorise a short last axis.
+        flat = jnp.broadcast_to(lax.stop_gradient(self.concentration), shape).ravel()
+        return jax.nn.softmax(variates.log_gamma(key, flat, flat.shape).reshape(shape))
 
     def log_prob(self, value: Float[Array, "*batch columns"]) -> Float[Array, "*batch"]:  # type: ignore[override]
         alpha = jnp.where(self.concentration > 0, self.concentration, 1)
