@@ -17,7 +17,7 @@ from induct.inference.target import Particle, Target, by_pair
 from induct.inference.weights import resample
 from induct.models import variates
 from induct.models.linked import ByPair, ByState, Given, Linked
-from induct.models.mdp import MDP
+from induct.models.mdp import MDP, RowValues
 from induct.models.pytree import pytree, static
 from induct.models.solvers import policy_value
 from induct.models.space import Space
@@ -33,12 +33,20 @@ def softmax_policy(logits: ByPair, space: Space) -> Policy:
     return jax.nn.softmax(logits, where=space.allowed)
 
 
+def _q_values(task: Task, mdp: MDP, policy: Policy) -> RowValues:
+    return mdp.q_values(policy_value(mdp, policy.reshape(-1, 1), task.discount), task.discount)
+
+
+def _advantages(task: Task, mdp: MDP, policy: Policy) -> Float[Array, "draws states actions"]:
+    q = by_pair(_q_values(task, mdp, policy), task.space)
+    return q - (policy * q).sum(-1, keepdims=True)
+
+
 class _Critique(NamedTuple):
-    """The policy, the MDPs of line 5, its advantage in each, and where rollouts would start."""
+    """The policy, the MDPs of line 5, and where rollouts start."""
 
     policy: Policy
     mdp: MDP
-    advantage: Float[Array, "draws states actions"]
     start: ByState
 
 
@@ -70,22 +78,17 @@ class _ActorCritic(ModelBased):
     ) -> tuple[ByPair, Policy]:
         draw_key, target_key, particle_key, mdp_key, update_key = jax.random.split(key, 5)
         space, policy = task.space, softmax_policy(memory, task.space)
-
-        def q_in(mdp: MDP) -> Float[Array, "draws states actions"]:
-            value = policy_value(mdp, policy.reshape(-1, 1), task.discount)
-            return by_pair(mdp.q_values(value, task.discount), space)
-
         exact = posterior.draw(draw_key, POSTERIOR_DRAWS)
         rewards = by_pair(exact.reward, space)
-        linked = stationary_prior(self.linked(task), lambda: q_in(exact))
+        linked = stationary_prior(
+            self.linked(task), lambda: by_pair(_q_values(task, exact, policy), space)
+        )
         given = Given.of(task.prior, space, posterior.table, task.discount, rewards, linked.floor)
         target = Target.of(target_key, linked, given, rewards, policy, self.method, self.printed)
         mdp, _, _ = drawn_mdps(mdp_key, target, self.particles(particle_key, target))
-        q = q_in(mdp)
         # An agent is not told where episodes start, so it starts where it has been.
         visits = posterior.table.visits(space).sum(1) + 1.0
-        advantage = q - (policy * q).sum(-1, keepdims=True)
-        critique = _Critique(policy, mdp, advantage, visits / visits.sum())
+        critique = _Critique(policy, mdp, visits / visits.sum())
         logits = self.update(update_key, task, memory, critique)
         return logits, softmax_policy(logits, space)
 
@@ -95,8 +98,8 @@ class IIBAC(_ActorCritic):
     """Tempered SMC for the critic, and an exact natural gradient for the actor.
 
     Attributes:
-        objective: Scores an action by its advantage in the particles. Optimism explores.
-        step: The change of a logit for each sd of that score.
+        objective: Of each row's one-step backup over the particles. Optimism explores.
+        step: The change of a logit for each sd of an action's advantage.
         memory: The share of the logits that an update keeps. Below 1, no choice is final.
         most_rises: Of the temperature, in one update.
     """
@@ -112,21 +115,29 @@ class IIBAC(_ActorCritic):
         population = smc.temper(key, target, self.n_particles, self.most_rises, 1, most_leaps=2)
         return population.particles
 
+    def _hopeful(self, task: Task, mdp: MDP, policy: Policy) -> MDP:
+        """The MDPs with the objective's view of each row's uncertainty added to its reward.
+
+        As a reward it draws the policy to unknown rows from afar. Added to the advantage it
+        would act one step ahead only.
+        """
+        value = policy_value(mdp, policy.reshape(-1, 1), task.discount).mean(1, keepdims=True)
+        backup = mdp.q_values(mdp.zero_values() + value, task.discount)
+        bonus = self.objective(backup, jnp.full(mdp.n_draws, 1 / mdp.n_draws)) - backup.mean(1)
+        return replace(mdp, reward=mdp.reward + bonus[:, None])
+
     def update(self, key: PRNGKeyArray, task: Task, logits: ByPair, critique: _Critique) -> ByPair:
         """For a softmax, the natural gradient of the mean value is each state's advantage,
         averaged over MDPs in proportion to how often they visit it.
         """
-        policy, mdp, advantage, start = critique
-        system = jnp.eye(len(start)) - task.discount * mdp.chain_matrix(policy.reshape(-1, 1))
-        occupancy = jax.vmap(lambda matrix: jnp.linalg.solve(matrix.T, start))(system)
-        weights = (occupancy / occupancy.sum(0)).T
-
-        def in_sds(advantage: Float[Array, "actions draws"], weights: Array) -> Array:
-            mean = (advantage * weights).sum(-1, keepdims=True)
-            sd = jnp.sqrt(((advantage - mean) ** 2 * weights).sum(-1))
-            return self.objective(advantage, weights) / (sd + 1e-30)
-
-        score = jax.vmap(in_sds)(jnp.moveaxis(advantage, 0, -1), weights)
+        policy, mdp, start = critique
+        chain = mdp.chain_matrix(policy.reshape(-1, 1))
+        system = jnp.eye(len(start)) - task.discount * chain.mT
+        occupancy = jax.vmap(jnp.linalg.solve, (0, None))(system, start)
+        weights = (occupancy / occupancy.sum(0))[..., None]
+        advantage = _advantages(task, self._hopeful(task, mdp, policy), policy)
+        mean = (weights * advantage).sum(0)
+        score = mean / (jnp.sqrt((weights * (advantage - mean) ** 2).sum(0)) + 1e-30)
         # A singular draw gives NaN, which would stay in the logits for ever.
         score = jnp.clip(jnp.nan_to_num(score), -MOST_SCORE, MOST_SCORE)
         return self.memory * logits + self.step * score
@@ -158,8 +169,8 @@ class PrintedIIBAC(_ActorCritic):
 
     def update(self, key: PRNGKeyArray, task: Task, logits: ByPair, critique: _Critique) -> ByPair:
         """Line 6, with one rollout in each MDP."""
-        policy, mdp, advantage, start = critique
-        n = mdp.n_draws
+        policy, mdp, start = critique
+        n, advantage = mdp.n_draws, _advantages(task, mdp, policy)
         transition, each = mdp.kernel.dense().reshape(*advantage.shape, -1), jnp.arange(n)
 
         def choose(chances: Float[Array, "#draws choices"], stream: Array | int) -> Array:

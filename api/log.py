@@ -68,7 +68,9 @@ class Log:
     def n_episodes(self) -> int:
         return int(self.first.sum())
 
-    def returns(self, discount: float = 1.0, horizon: int | None = None) -> Float[np.ndarray, "episodes"]:
+    def returns(
+        self, discount: float = 1.0, horizon: int | None = None
+    ) -> Float[np.ndarray, "episodes"]:
         """The discounted return of each episode; NaN for one that was cut off too soon to have one."""
         starts = np.flatnonzero(self.first)
         lengths = np.diff(starts, append=len(self))

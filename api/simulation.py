@@ -16,7 +16,13 @@ MAX_STEPS = 100_000_000
 
 
 def simulate(
-    env: Any, policy: Any = "uniform", *, steps: int | None = None, episodes: int | None = None, seed: int = 0, discount: float = 0.99
+    env: Any,
+    policy: Any = "uniform",
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    discount: float = 0.99,
 ) -> Log:
     """`steps` transitions, or `episodes` episodes, of a policy.
 
@@ -40,7 +46,9 @@ def simulate(
         raise ValueError("simulate takes a policy that does not depend on time.")
     outcome, truncated = roll_out(env, chances[0], steps, episodes, checks.seed(seed))
     if episodes is not None and len(outcome) == MAX_STEPS:
-        raise ValueError(f"The policy does not finish {episodes:,} episodes in {MAX_STEPS:,} steps.")
+        raise ValueError(
+            f"The policy does not finish {episodes:,} episodes in {MAX_STEPS:,} steps."
+        )
     state, action, _ = np.unravel_index(outcome, env.probability.shape)
     after, terminated = env.next_state.ravel()[outcome], env.terminated.ravel()[outcome]
     episode = np.cumsum(terminated | truncated) - (terminated | truncated)

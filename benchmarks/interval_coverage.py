@@ -16,7 +16,11 @@ from induct.diagnostics.summaries import Estimate
 from induct.environments.optimum import optimum, true_value
 
 CELLS = [
-    *(f"{task}/{size}" for task in ("nchain", "riverswim", "lavalake", "random") for size in (200, 20_000)),
+    *(
+        f"{task}/{size}"
+        for task in ("nchain", "riverswim", "lavalake", "random")
+        for size in (200, 20_000)
+    ),
     "icu-sepsis/1000",
     "icu-sepsis/10000",
 ]
@@ -43,7 +47,9 @@ def as_table(policy, belief):
 def one_log(cell, seed, prior, policy):
     task, size = cell.split("/")
     env, logging, other, discount = setting(task, seed if task == "random" else 0)
-    log = ii.simulate(env, logging, seed=seed, **{"episodes" if env.episodic else "steps": int(size)})
+    log = ii.simulate(
+        env, logging, seed=seed, **{"episodes" if env.episodic else "steps": int(size)}
+    )
     if task == "random":
         log = replace(log, reward=log.reward + np.random.default_rng(seed).normal(size=len(log)))
     belief = ii.fit(log, prior)
@@ -58,7 +64,9 @@ def one_log(cell, seed, prior, policy):
 def summarise(logs):
     covered = ((logs.low <= logs.truth) & (logs.truth <= logs.high)).sum()
     width = (logs.high - logs.low).mean()
-    against = "" if logs.plain_width.isna().all() else f" ({width / logs.plain_width.mean():.2f}x plain)"
+    against = (
+        "" if logs.plain_width.isna().all() else f" ({width / logs.plain_width.mean():.2f}x plain)"
+    )
     return f"{covered}/{len(logs)}, width {width:.3g}{against}"
 
 
@@ -75,11 +83,20 @@ def main():
         for prior, policy in QUESTIONS[: 1 if options.logged_only else None]:
             # Under the paper's prior ICU-Sepsis is dense and slow, and misses by far every time.
             n = min(options.logs, 5) if prior == "paper" and "sepsis" in cell else options.logs
-            keys = [{"cell": cell, "seed": seed, "prior": prior, "policy": policy} for seed in range(n)]
+            keys = [
+                {"cell": cell, "seed": seed, "prior": prior, "policy": policy} for seed in range(n)
+            ]
             logs = kept(options.out, keys, one_log)
             row[f"{prior} prior, {policy} policy"] = summarise(logs)
             z = (logs["mean"] - logs.truth) / logs.sd
-            print(cell, prior, policy, summarise(logs), f"z {z.mean():.2f} ± {z.std():.2f}", flush=True)
+            print(
+                cell,
+                prior,
+                policy,
+                summarise(logs),
+                f"z {z.mean():.2f} ± {z.std():.2f}",
+                flush=True,
+            )
         rows.append(row)
     print(markdown(pd.DataFrame(rows)))
 
