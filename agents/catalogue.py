@@ -2,6 +2,7 @@
 
 from induct.agents.base import Agent
 from induct.agents.bbi import BBI
+from induct.agents.iibac import IIBAC_AGENTS
 from induct.agents.objectives import Optimism
 from induct.agents.psrl import PSRL
 
@@ -10,4 +11,5 @@ AGENTS: dict[str, Agent] = {
     "bbi-coupled": BBI(),
     "bbi-paper": BBI(method="1-paper"),
     "psrl": PSRL(),
+    **IIBAC_AGENTS,
 }

@@ -93,7 +93,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--agent",
         action="append",
         metavar="NAME",
-        help="bbi (default), bbi-coupled, bbi-paper or psrl; repeat to compare",
+        help="bbi (default), iibac, psrl, bbi-coupled, bbi-paper, iibac-paper, vdqn or bql; repeat to compare",
     )
     run.add_argument("--steps", type=_count, required=True, metavar="N")
     run.add_argument("--seeds", type=_count, default=1, metavar="K")
@@ -112,6 +112,10 @@ def build_parser() -> argparse.ArgumentParser:
     simulate.add_argument("--discount", type=float, default=0.99, metavar="G", help="for optimal")
     simulate.add_argument("--seed", type=_count, default=0, metavar="N")
     simulate.add_argument("--out", required=True, metavar="LOG.csv")
+
+    report = command("report", "one HTML page on a posterior, a plan or a run")
+    report.add_argument("file", metavar="FILE.nc", help="as written by evaluate, plan or run")
+    report.add_argument("--out", required=True, metavar="FILE.html")
     return parser
 
 

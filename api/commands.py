@@ -127,6 +127,13 @@ def simulate(options: Namespace) -> None:
     print(f"Wrote {len(log):,} simulated steps in {log.n_episodes:,} episodes to {options.out}")
 
 
+def report(options: Namespace) -> None:
+    _require_writable(options.out, options.file)
+    ii.report(ii.load(options.file), options.out)
+    print(f"Wrote {options.out}")
+
+
 def dispatch(options: Namespace) -> None:
     _keep_compiled_programs()
-    {"evaluate": evaluate, "plan": plan, "run": run, "simulate": simulate}[options.command](options)
+    commands = (evaluate, plan, run, simulate, report)
+    {command.__name__: command for command in commands}[options.command](options)

@@ -24,24 +24,41 @@ ACTOR_UPDATES = 30
 
 def planning_method(planner: str, method: Any, horizon: int | None, objective: Objective) -> str:
     methods = METHODS[checks.one_of("planner", planner, METHODS)]
-    chosen = methods[0] if method is None else checks.one_of(f"method of {planner}", str(method), methods)
+    chosen = (
+        methods[0]
+        if method is None
+        else checks.one_of(f"method of {planner}", str(method), methods)
+    )
     if planner == "iibac" and not isinstance(objective, Mean):
         raise ValueError("II-BAC maximises the mean. For another objective, use the planner bbi.")
     if chosen != "1" and horizon is not None:
-        raise ValueError(f"Method {chosen} plans one policy for all steps. With a horizon, use bbi and method 1.")
+        raise ValueError(
+            f"Method {chosen} plans one policy for all steps. With a horizon, use bbi and method 1."
+        )
     return chosen
 
 
 @jax.jit
-def _settled_policy(agent: ModelBased, seed: Array, task: Task, posterior: MDPPosterior, updates: Array) -> Policy:
+def _settled_policy(
+    agent: ModelBased, seed: Array, task: Task, posterior: MDPPosterior, updates: Array
+) -> Policy:
     def update(index: Array, state: tuple[Any, Policy]) -> tuple[Any, Policy]:
-        return agent.plan(jax.random.fold_in(jax.random.key(seed), index), task, posterior, state[0])
+        return agent.plan(
+            jax.random.fold_in(jax.random.key(seed), index), task, posterior, state[0]
+        )
 
-    return lax.fori_loop(0, updates, update, (agent.first_memory(task), task.space.uniform_policy()))[1]
+    return lax.fori_loop(
+        0, updates, update, (agent.first_memory(task), task.space.uniform_policy())
+    )[1]
 
 
 def plan_by_agent(
-    seed: int, ask: Question, posterior: MDPPosterior, planner: str, method: str, objective: Objective
+    seed: int,
+    ask: Question,
+    posterior: MDPPosterior,
+    planner: str,
+    method: str,
+    objective: Objective,
 ) -> Float[np.ndarray, "1 states actions"]:
     """The policy at which the agent arrives on fixed data, with no bonus for exploring."""
     frame, declared = ask.encoded.frame, ask.belief.prior
@@ -49,5 +66,7 @@ def plan_by_agent(
     linked = build_linked(declared.value, declared.link, frame)
     task = Task(posterior.space, ask.discount, posterior.prior, linked=linked)
     if planner == "iibac":
-        return np.asarray(_settled_policy(IIBAC(Mean(), method=method), seed, task, posterior, ACTOR_UPDATES))[None]
+        return np.asarray(
+            _settled_policy(IIBAC(Mean(), method=method), seed, task, posterior, ACTOR_UPDATES)
+        )[None]
     return np.asarray(_settled_policy(BBI(objective, method), seed, task, posterior, 1))[None]
