@@ -2,16 +2,22 @@
 
 from induct.agents.base import Agent, Task
 from induct.agents.bbi import BBI
+from induct.agents.bql import BQL
+from induct.agents.explorer import Explorer
 from induct.agents.iibac import IIBAC, PrintedIIBAC
 from induct.agents.objectives import CVaR, Mean, Optimism, Quantile
 from induct.agents.psrl import PSRL
+from induct.agents.vdqn import VDQN
 
 __all__ = [
     "BBI",
+    "BQL",
     "IIBAC",
     "PSRL",
+    "VDQN",
     "Agent",
     "CVaR",
+    "Explorer",
     "Mean",
     "Optimism",
     "PrintedIIBAC",

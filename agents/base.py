@@ -6,8 +6,10 @@ import jax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from induct.inference.posterior import MDPPosterior
+from induct.models.mdp import greedy
 from induct.models.prior import MDPPrior
 from induct.models.pytree import pytree, static
+from induct.models.rows import Rows
 from induct.models.space import Space
 from induct.models.table import Table, Transitions
 
@@ -46,6 +48,10 @@ class Agent(Protocol):
     def replan(self, key: PRNGKeyArray, task: Task, state: Any) -> tuple[Any, Policy]:
         """The policy to follow until the next replan. It must take allowed actions only."""
         ...
+
+
+def greedy_policy(space: Space, q: Float[Array, "states actions"]) -> Policy:
+    return greedy(Rows.all(space), space, q.ravel()).reshape(q.shape)
 
 
 class Knowledge(NamedTuple):

@@ -2,14 +2,18 @@
 
 from induct.agents.base import Agent
 from induct.agents.bbi import BBI
+from induct.agents.bql import BQL
 from induct.agents.iibac import IIBAC_AGENTS
 from induct.agents.objectives import Optimism
 from induct.agents.psrl import PSRL
+from induct.agents.vdqn import VDQN
 
 AGENTS: dict[str, Agent] = {
     "bbi": BBI(Optimism(1.0)),
     "bbi-coupled": BBI(),
     "bbi-paper": BBI(method="1-paper"),
     "psrl": PSRL(),
+    "vdqn": VDQN(),
+    "bql": BQL(),
     **IIBAC_AGENTS,
 }

@@ -102,7 +102,7 @@ def build_parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--known-rewards", action="store_true", help="tell agents the expected rewards"
     )
-    run.add_argument("--out", metavar="DIR", help="write results.nc and curves.png")
+    run.add_argument("--out", metavar="DIR", help="write results.nc and curves.png; resumes")
     _add_shared(run)
 
     simulate = command("simulate", "write a simulated log")
@@ -116,6 +116,19 @@ def build_parser() -> argparse.ArgumentParser:
     report = command("report", "one HTML page on a posterior, a plan or a run")
     report.add_argument("file", metavar="FILE.nc", help="as written by evaluate, plan or run")
     report.add_argument("--out", required=True, metavar="FILE.html")
+
+    reproduce = command("reproduce", "the paper's two figures, and a table of regrets")
+    reproduce.add_argument("--out", required=True, metavar="DIR", help="a second call resumes here")
+    reproduce.add_argument("--quick", action="store_true", help="few short runs, in a few minutes")
+    reproduce.add_argument(
+        "--runs",
+        action="append",
+        default=[],
+        metavar="[ENV/AGENT=]N",
+        help="at most N runs, such as 5, maze=3 or maze/vdqn=0",
+    )
+    for sweeping in (run, reproduce):
+        sweeping.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     return parser
 
 

@@ -10,8 +10,7 @@ import platformdirs
 
 import induct as ii
 from induct.diagnostics.summaries import describe_posterior, describe_run
-from induct.experiments.atomic import replacing
-from induct.files import write_csv
+from induct.files import save_figure, write_csv
 from induct.inference.errors import InferenceError
 
 USER_ERRORS = (ValueError, OSError, InferenceError)
@@ -41,11 +40,6 @@ def _require_writable(name: str | None, *inputs: str | None, folder: bool = Fals
     nearest = next(parent for parent in (path, *path.resolve().parents) if parent.exists())
     if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
         raise PermissionError(f"Cannot write {path}: {nearest} is not a writable folder or file.")
-
-
-def _save_figure(figure: Any, path: Path) -> None:
-    with replacing(path) as scratch:
-        figure.savefig(scratch, dpi=130, format=path.suffix[1:] or "png")
 
 
 def _fit(options: Namespace) -> "ii.Belief":
@@ -87,7 +81,7 @@ def evaluate(options: Namespace) -> None:
     if options.plot:
         from induct.diagnostics.plots import plot_value
 
-        _save_figure(plot_value(posterior), Path(options.plot))
+        save_figure(plot_value(posterior), Path(options.plot))
         print(f"Wrote {options.plot}")
 
 
@@ -103,14 +97,23 @@ def plan(options: Namespace) -> None:
 
 def run(options: Namespace) -> None:
     _require_writable(options.out, folder=True)
-    names = ("steps", "seeds", "prior", "discount", "replan", "known_rewards", "seed")
+    names = (
+        "steps",
+        "seeds",
+        "prior",
+        "discount",
+        "replan",
+        "known_rewards",
+        "seed",
+        "out",
+        "scheduler",
+    )
     results = ii.run(options.env, options.agent or "bbi", **{n: getattr(options, n) for n in names})
     print(describe_run(results))
     if options.out:
         from induct.diagnostics.plots import plot_learning
 
-        ii.save(results, Path(options.out, "results.nc"))
-        _save_figure(plot_learning(results), Path(options.out, "curves.png"))
+        save_figure(plot_learning(results), Path(options.out, "curves.png"))
         print(f"Wrote results.nc and curves.png in {options.out}")
 
 
@@ -133,7 +136,17 @@ def report(options: Namespace) -> None:
     print(f"Wrote {options.out}")
 
 
+def reproduce(options: Namespace) -> None:
+    from induct.reproduction import reproduce as run_all
+
+    _require_writable(options.out, folder=True)
+    print(
+        run_all(options.out, options.quick, options.runs, options.scheduler).to_string(index=False)
+    )
+    print(f"Wrote figure1.png, figure2.png and regret.csv in {options.out}")
+
+
 def dispatch(options: Namespace) -> None:
     _keep_compiled_programs()
-    commands = (evaluate, plan, run, simulate, report)
+    commands = (evaluate, plan, run, simulate, report, reproduce)
     {command.__name__: command for command in commands}[options.command](options)

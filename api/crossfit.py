@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Bool, Int
+from scipy.stats import trim_mean
 
 from induct.inference.direct import (
     Request,
@@ -74,7 +75,8 @@ def cross_fitted(
         ), rows
 
     def recentred(*parts: np.ndarray) -> np.ndarray:
-        means = [part.mean(-1, keepdims=True) for part in parts]
+        # Trimmed, since at discount 1 a rare draw that hardly ends has a huge value.
+        means = [trim_mean(part, 0.05, -1)[..., None] for part in parts]
         moved = [part - mean + np.mean(means, 0) for part, mean in zip(parts, means, strict=True)]
         # Dealt out in turn, so that every chain has all the folds.
         return np.stack(moved, -1).reshape(*parts[0].shape[:-1], -1)[..., : ask.draws]

@@ -81,3 +81,8 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike) -> None:
         frame.assign(**safe).to_csv(
             scratch, index=False, encoding="utf-8" if plain else "utf-8-sig"
         )
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, dpi=130, format=path.suffix[1:] or "png")

@@ -214,7 +214,7 @@ def plan(
     tree = ask.export("plan", answer, rows, shipped, settings | {"objective": name})
     chance_best = np.where(candidates, chance_best, np.nan)[:, : len(belief.states)]
     steps = ("step",) * (horizon is not None)
-    tree["constant_data"]["probability_best"] = (
+    tree["constant_data"]["probability_best"] = xr.Variable(
         (*steps, "state", "action"),
         chance_best if steps else chance_best[0],
     )

@@ -1,17 +1,21 @@
 """Agents learning in an environment."""
 
+import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from induct import checks
 from induct.entrants import describe_agent, entrant_in
 from induct.environments.gym import name_of
 from induct.environments.tabular import Environment
+from induct.experiments.checkpoints import Checkpoints, fingerprint
 from induct.experiments.schedule import recorded_steps
 from induct.experiments.sweep import sweep
-from induct.files import stamp
+from induct.files import save, stamp
 from induct.progress import progress_bar
 from induct.stepwise import run_stepwise
 from induct.worlds import open_world
@@ -53,7 +57,10 @@ def run(
     replan: str | int | None = None,
     known_rewards: bool = False,
     seed: int = 0,
-    records: int = 200,
+    records: int | Iterable[int] = 200,
+    keep_policies: bool = False,
+    out: str | os.PathLike | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
     """Runs each agent once for each seed.
@@ -64,7 +71,10 @@ def run(
         seeds: How many, counting from `seed`, or a list.
         replan: "triangular" for steps k(k + 1) / 2, or an interval; by default the agent's own.
         known_rewards: Tell the agents the expected reward of each (s, a).
-        records: About how many steps to record.
+        records: About how many steps to record, or a list of them.
+        keep_policies: Record the policy at each of them, not only the last.
+        out: A folder for results.nc, and for the runs as they finish, from which a call resumes.
+        scheduler: The address of a Dask scheduler to run on; by default, this machine's cores.
 
     Returns:
         `cumulative_reward` and, where it is defined, `regret`, by agent, seed and step; and the
@@ -72,7 +82,12 @@ def run(
     """
     world, named, listed = open_world(env), _named(agents), _seeds(seeds, seed)
     steps = checks.whole("steps", steps, 1, MAX_STEPS)
-    recorded = recorded_steps(steps, checks.whole("records", records, 1, 10**6))
+    if isinstance(records, Iterable):
+        recorded = np.union1d(
+            [checks.whole("A recorded step", step, 1, steps) for step in records], [steps]
+        )
+    else:
+        recorded = recorded_steps(steps, checks.whole("records", records, 1, 10**6))
     options: dict[str, Any] = {"prior": prior, "discount": discount, "replan": replan}
     settings = {
         "environment": world.name if isinstance(world, Environment) else name_of(world),
@@ -83,17 +98,37 @@ def run(
         "known_rewards": known_rewards,
         "agents": {name: describe_agent(agent, prior, replan) for name, agent in named.items()},
     }
+    folder = None if out is None else Path(out)
+    identity = settings | {"records": fingerprint(recorded), "keep_policies": keep_policies}
     with progress_bar(steps * len(listed) * len(named), " steps", progress) as advance:
         if isinstance(world, Environment):
             entrants = {
                 name: entrant_in(world, agent, known_rewards, **options)
                 for name, agent in named.items()
             }
-            results = sweep(world, entrants, listed, recorded, advance)
-        elif known_rewards:
+            tables = (
+                world.probability,
+                world.next_state,
+                world.reward,
+                world.terminated,
+                world.start,
+            )
+            declared = [entrant.task for entrant in entrants.values()]
+            kept = Checkpoints(
+                folder, identity | {"tables": fingerprint((tables, world.time_limit, declared))}
+            )
+            results = sweep(
+                world, entrants, listed, recorded, keep_policies, kept, scheduler, advance
+            )
+        elif known_rewards or keep_policies or scheduler:
             raise ValueError(
-                f"{name_of(world)} has no table of outcomes, so its rewards cannot be known."
+                f"{name_of(world)} has no table of outcomes, which known_rewards, keep_policies and scheduler need."
             )
         else:
-            results = run_stepwise(world, named, listed, recorded, options, advance)
-    return results.assign_attrs(stamp("run", settings))
+            results = run_stepwise(
+                world, named, listed, recorded, options, Checkpoints(folder, identity), advance
+            )
+    results = results.assign_attrs(stamp("run", settings))
+    if folder is not None:
+        save(results, folder / "results.nc")
+    return results

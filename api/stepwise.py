@@ -9,7 +9,9 @@ import xarray as xr
 from jaxtyping import Float, Int
 
 from induct.environments.gym import labels_of
+from induct.experiments.checkpoints import Checkpoints
 from induct.inference.parallel import Progress
+from induct.labels import Labels
 from induct.learner import Learner
 
 
@@ -51,6 +53,7 @@ def run_stepwise(
     seeds: Sequence[int],
     records: Int[np.ndarray, "records"],
     options: Mapping[str, Any],
+    checkpoints: Checkpoints,
     report: Progress,
 ) -> xr.Dataset:
     states, actions = (
@@ -61,10 +64,12 @@ def run_stepwise(
     policies = np.zeros((len(agents), len(seeds), len(states), len(actions)))
     for i, agent in enumerate(agents.values()):
         for j, seed in enumerate(seeds):
-            # Gymnasium seeds NumPy as the learner does, and the two must not share their variates.
-            learner = Learner(agent, states, actions, seed=seed ^ 0x5BD1E995, **options)
-            rewards[i, j] = _rewards(env, learner, seed, records, report)
-            policies[i, j] = learner.policy
+            if (done := checkpoints.load(f"{i}-{j}")) is None:
+                # Gymnasium seeds NumPy as the learner does, and the two must not share variates.
+                learner = Learner(agent, states, actions, seed=seed ^ 0x5BD1E995, **options)
+                done = [_rewards(env, learner, seed, records, report), learner.policy.to_numpy()]
+                checkpoints.save(f"{i}-{j}", done)
+            rewards[i, j], policies[i, j] = done
     return xr.Dataset(
         {
             "cumulative_reward": (("agent", "seed", "step"), rewards),
@@ -74,7 +79,7 @@ def run_stepwise(
             "agent": list(agents),
             "seed": list(seeds),
             "step": records,
-            "state": np.array(learner.states),
-            "action": np.array(learner.actions),
+            "state": np.array(Labels("state", states)),
+            "action": np.array(Labels("action", actions)),
         },
     )

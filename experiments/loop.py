@@ -29,22 +29,23 @@ class Run(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """A stretch's reward and summed optimality gaps, and where it ended."""
+    """A stretch's reward and summed optimality gaps, where it ended and, if wanted, its policy."""
 
     reward: Float[Array, "..."]
     gap: Float[Array, "..."]
     position: Position
+    policy: Float[Array, "... states actions"] | None
 
 
 class History(NamedTuple):
-    """Running totals at the recorded steps, with seeds first, and the last policy followed."""
+    """Running totals at the recorded steps, with seeds first, and the policies or the last policy."""
 
     reward: Float[np.ndarray, "seeds records"]
     gap: Float[np.ndarray, "seeds records"]
     state: Int[np.ndarray, "seeds records"]
     clock: Int[np.ndarray, "seeds records"]
     episodes: Int[np.ndarray, "seeds records"]
-    policy: Float[np.ndarray, "seeds states actions"]
+    policy: Float[np.ndarray, "seeds *records states actions"]
 
 
 def lanes(task: Task) -> int:
@@ -72,7 +73,7 @@ def _begin(agent: Agent, task: Task, world: Simulator, seeds: Int[Array, "lanes"
     return _over_lanes(begin, seeds)
 
 
-@partial(jax.jit, static_argnames="capacity")
+@partial(jax.jit, static_argnames=("capacity", "keep_policies"))
 def _advance(
     agent: Agent,
     task: Task,
@@ -81,6 +82,7 @@ def _advance(
     runs: Run,
     chunk: Chunk,
     capacity: int | None,
+    keep_policies: bool,
 ) -> tuple[Run, Tally]:
     def replan(time: Array, run: Run) -> Run:
         state, policy = agent.replan(jax.random.fold_in(run.agent_key, time), task, run.agent_state)
@@ -101,12 +103,14 @@ def _advance(
             lambda lane: agent.observe(task, lane[0], world.transitions(*lane[1:])),
             (runs.agent_state, outcome, count),
         )
-        tally = Tally(*((count * each[outcome]).sum(-1) for each in (world.reward, gaps)), position)
+        reward, gap = ((count * each[outcome]).sum(-1) for each in (world.reward, gaps))
+        tally = Tally(reward, gap, position, runs.policy if keep_policies else None)
         tallies = jax.tree.map(lambda whole, new: whole.at[i].set(new), tallies, tally)
         return runs._replace(agent_state=state, position=position), tallies
 
     whole = jnp.zeros((STRETCHES, len(runs.policy)), jnp.int32)
-    blank = Tally(whole.astype(float), whole.astype(float), Position(whole, whole, whole))
+    policies = jnp.zeros((STRETCHES, *runs.policy.shape)) if keep_policies else None
+    blank = Tally(whole.astype(float), whole.astype(float), Position(whole, whole, whole), policies)
     return lax.fori_loop(0, chunk.size, stretch, (runs, blank))
 
 
@@ -118,6 +122,7 @@ def interact(
     seeds: Sequence[int],
     records: Int[np.ndarray, "records"],
     replan: Replan,
+    keep_policies: bool = False,
     on_progress: Callable[[int], Any] = lambda steps: None,
 ) -> History:
     """Runs up to `lanes(task)` seeds to the last recorded step."""
@@ -131,15 +136,21 @@ def interact(
     totals = np.zeros((2, lanes(task)))
     recorded = []
     for chunk in chunks(records, replan, capacity):
-        runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity)
+        runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity, keep_policies)
         require_no_divergence(runs.agent_state)
-        reward, gap, position = jax.tree.map(itemgetter(slice(chunk.size)), jax.device_get(tallies))
+        reward, gap, position, policy = jax.tree.map(
+            itemgetter(slice(chunk.size)), jax.device_get(tallies)
+        )
         # Totals are kept on the host: float32 would lose small rewards.
         running = totals[:, None] + np.cumsum([reward, gap], 1, float)
         totals = running[:, -1]
         wanted = np.isin((chunk.start + chunk.length)[: chunk.size], records)
         if wanted.any():
-            recorded.append([column[wanted] for column in (*running, *position)])
+            recorded.append(
+                [column[wanted] for column in (*running, *position, policy) if column is not None]
+            )
         on_progress(int(chunk.length.sum()) * len(seeds))
-    columns = [np.concatenate(column).T for column in zip(*recorded, strict=True)]
-    return History(*(column[: len(seeds)] for column in (*columns, np.asarray(runs.policy))))
+    columns = [np.concatenate(column).swapaxes(0, 1) for column in zip(*recorded, strict=True)]
+    if not keep_policies:
+        columns.append(np.asarray(runs.policy))
+    return History(*(column[: len(seeds)] for column in columns))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -10,6 +11,8 @@ from jaxtyping import Float, Int
 from induct.agents.base import Agent, Task
 from induct.environments.optimum import gain_and_gaps, optimal_returns
 from induct.environments.tabular import Environment
+from induct.experiments.checkpoints import Checkpoints
+from induct.experiments.cluster import on_cluster
 from induct.experiments.loop import History, interact, lanes
 from induct.experiments.schedule import Replan
 from induct.experiments.stepping import Simulator
@@ -33,6 +36,11 @@ class Job:
     gaps: Float[np.ndarray, "states actions"]
     seeds: Sequence[int]
     records: Int[np.ndarray, "records"]
+    keep_policies: bool
+
+    @property
+    def steps(self) -> int:
+        return len(self.seeds) * int(self.records[-1])
 
     def run(self, on_progress: Progress = lambda steps: None) -> History:
         entrant, slots = self.entrant, self.env.probability.shape[-1]
@@ -44,6 +52,7 @@ class Job:
             self.seeds,
             self.records,
             entrant.replan,
+            self.keep_policies,
             on_progress,
         )
 
@@ -59,21 +68,52 @@ def _episodic_regret(
     return (history.episodes + 1) * (env.start @ best[0]) - to_come - history.reward
 
 
+def _finish(
+    jobs: Sequence[Job], checkpoints: Checkpoints, scheduler: str | None, on_progress: Progress
+) -> list[Any]:
+    done: dict[str, Any] = {job.name: checkpoints.load(job.name) for job in jobs}
+    waiting = [job for job in jobs if done[job.name] is None]
+    on_progress(sum(job.steps for job in jobs) - sum(job.steps for job in waiting))
+
+    def keep(job: Job, history: History) -> None:
+        checkpoints.save(job.name, history)
+        done[job.name] = history
+
+    if scheduler is None:
+        in_threads(lambda job, report: keep(job, job.run(report)), waiting, on_progress)
+    elif waiting:
+        for job, history in on_cluster(scheduler, Job.run, waiting):
+            keep(job, history)
+            on_progress(job.steps)
+    return list(done.values())
+
+
 def sweep(
     env: Environment,
     entrants: Mapping[str, Entrant],
     seeds: Sequence[int],
     records: Int[np.ndarray, "records"],
-    on_progress: Progress = lambda steps: None,
+    keep_policies: bool,
+    checkpoints: Checkpoints,
+    scheduler: str | None,
+    on_progress: Progress,
 ) -> xr.Dataset:
     optimum = gain_and_gaps(env)
     gaps = np.zeros(env.allowed.shape) if optimum is None else optimum[1]
     jobs = [
-        Job(name, entrant, env, gaps, seeds[first : first + lanes(entrant.task)], records)
-        for name, entrant in entrants.items()
+        Job(
+            f"{index}-{first}",
+            entrant,
+            env,
+            gaps,
+            seeds[first : first + lanes(entrant.task)],
+            records,
+            keep_policies,
+        )
+        for index, entrant in enumerate(entrants.values())
         for first in range(0, len(seeds), lanes(entrant.task))
     ]
-    histories = in_threads(Job.run, jobs, on_progress)
+    histories = _finish(jobs, checkpoints, scheduler, on_progress)
     history = History(*(np.concatenate(column) for column in zip(*histories, strict=True)))
 
     def by_run(values: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
@@ -83,7 +123,9 @@ def sweep(
 
     variables = {
         "cumulative_reward": by_run(history.reward, "step"),
-        "policy": by_run(history.policy[:, : len(env.states)], "state", "action"),
+        "policy": by_run(
+            history.policy[..., : len(env.states), :], *["step"] * keep_policies, "state", "action"
+        ),
     }
     regret = _episodic_regret(env, history) if env.episodic else optimum and history.gap
     if regret is not None:

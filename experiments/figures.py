@@ -1,0 +1,70 @@
+"""The paper's two figures, from the results of runs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+from jaxtyping import Float
+from matplotlib.figure import Figure
+
+HALF_LIFE = 1000
+# One colour for each agent, in every panel.
+AGENT_ORDER = ("bbi", "psrl", "bbi-paper", "bbi-coupled", "vdqn", "iibac", "iibac-paper")
+
+
+def smoothed_reward(results: xr.Dataset, half_life: float = HALF_LIFE) -> xr.DataArray:
+    """The exponentially weighted mean reward, taking rewards as even between recorded steps."""
+    total = results["cumulative_reward"].transpose(..., "step")
+    steps = total["step"].values
+    lengths = np.diff(steps, prepend=0)
+    rates, kept = np.diff(total.values, prepend=0) / lengths, 0.5 ** (lengths / half_life)
+    running, smoothed = np.zeros(rates.shape[:-1]), np.empty_like(rates)
+    for i, share in enumerate(kept):
+        smoothed[..., i] = running = share * running + (1 - share) * rates[..., i]
+    return total.copy(data=smoothed / (1 - 0.5 ** (steps / half_life)))
+
+
+def _colour(agent: str) -> str:
+    return f"C{AGENT_ORDER.index(agent)}"
+
+
+def figure_1(panels: Mapping[str, Mapping[str, xr.Dataset]]) -> Figure:
+    """Average reward by environment and agent: the mean over runs, and the band of the middle 80%."""
+    columns = min(len(panels), 2)
+    rows = -(-len(panels) // columns)
+    figure = Figure(figsize=(5.5 * columns, 3.6 * rows), layout="constrained")
+    for index, (environment, by_agent) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, columns, index)
+        for agent, results in by_agent.items():
+            curves = smoothed_reward(results).sel(step=slice(100, None)).isel(agent=0)
+            runs: Float[np.ndarray, "seeds steps"] = curves.values
+            axes.plot(
+                curves["step"], runs.mean(0), _colour(agent), lw=1, label=f"{agent} ({len(runs)})"
+            )
+            axes.fill_between(
+                curves["step"],
+                *np.quantile(runs, [0.1, 0.9], 0),
+                color=_colour(agent),
+                alpha=0.15,
+                lw=0,
+            )
+        axes.axhline(results.attrs["optimal_gain"], color="black", ls=":", lw=1)
+        axes.set(title=environment, xscale="log", xlabel="step", ylabel="average reward")
+        axes.legend(title="agent (runs)", fontsize=8, title_fontsize=8)
+    return figure
+
+
+def figure_2(returns: Mapping[str, xr.DataArray], optimum: float) -> Figure:
+    """The expected return of each agent's current policy: the mean and one sd over runs."""
+    figure = Figure(figsize=(6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for agent, runs in returns.items():
+        mean, sd = runs.mean("seed"), runs.std("seed")
+        axes.plot(runs["step"], mean, _colour(agent), label=f"{agent} ({runs.sizes['seed']})")
+        axes.fill_between(
+            runs["step"], mean - sd, mean + sd, color=_colour(agent), alpha=0.15, lw=0
+        )
+    axes.axhline(optimum, color="black", ls=":", lw=1)
+    axes.set(title="nchain", xlabel="step", ylabel="expected return")
+    axes.legend(title="agent (runs)")
+    return figure
