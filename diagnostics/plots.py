@@ -126,11 +126,12 @@ def plot_best_action(posterior: Any, states: Iterable[Any] | None = None) -> Fig
     shown = shown.iloc[:, np.sort(likeliest)]
     figure, (axes,) = canvas.panels(height=0.5 + canvas.listed_height(len(shown)))
     axes.set_facecolor("#dddddd")
-    figure.colorbar(axes.imshow(shown, cmap="Blues", vmin=0, vmax=1, aspect="auto"), aspect=30)
+    top = max(np.nan_to_num(shown.to_numpy()).max(), 0.1)
+    figure.colorbar(axes.imshow(shown, cmap="Blues", vmin=0, vmax=top, aspect="auto"), aspect=30)
     if shown.shape[1] <= 10:
         for y, x in np.argwhere(shown.notna()):
             p = shown.iat[y, x]
-            colour = "white" if p > 0.6 else "black"
+            colour = "white" if p > 0.6 * top else "black"
             axes.text(x, y, f"{p:.2f}", ha="center", va="center", fontsize=8, color=colour)
     names = [plain(action, 16) for action in shown.columns]
     crowded = max(map(len, names)) * len(names) > 55

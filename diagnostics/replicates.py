@@ -178,7 +178,15 @@ def memory(steps: Steps, previous: Int[np.ndarray, "steps"], n: int, seed: int) 
         previous: The pair of the step before, or -1 at the start of an episode.
     """
     rng = np.random.default_rng(seed)
-    kept = _some(len(previous), rng)
+    # Clock time will not do for drift: visits that loop back fall close together. Counting a pair's
+    # own visits does, once its last is left out, whose outcome is what made it the last.
+    visits = pd.Series(steps.pair).groupby(steps.pair)
+    before, after = visits.cumcount().to_numpy(), visits.cumcount(ascending=False).to_numpy()
+    kept = np.flatnonzero((after > 0) & (before + after > 1))
+    if not len(kept):
+        sentence = "No action is taken three times in one state, so there is nothing to test."
+        return Finding("Markov", None, sentence, pd.DataFrame(), lambda: canvas.panels()[0])
+    kept = kept[_some(len(kept), rng)]
     kept = kept[np.argsort(steps.pair[kept], kind="stable")]
     pair, next_state, reward = steps.at(kept)
     # Ranks keep one huge reward from deciding the test.
@@ -186,7 +194,7 @@ def memory(steps: Steps, previous: Int[np.ndarray, "steps"], n: int, seed: int) 
     steps = Steps(pd.factorize(pair)[0], next_state, rank / (rank.std() or 1))
     contexts = {
         "the step before": _codes(steps.pair, previous[kept] + 1),
-        "the place in the log": _codes(steps.pair, 4 * kept // len(previous)),
+        "the place in the log": _codes(steps.pair, 4 * before[kept] // (before + after)[kept]),
     }
     observed = _told_by(steps, contexts)
     shuffles = (np.argsort(steps.pair + rng.random(len(kept))) for _ in range(n))
