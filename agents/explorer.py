@@ -1,6 +1,9 @@
-"""The default agent: BBI that explores with the value distribution."""
+"""The default agent: BBI that explores with its value distribution.
 
-from typing import NamedTuple
+No prior that takes its scale from the rewards seen so far can expect a far larger one. So a pair
+that has hardly been tried is also hoped to be worth more than anything known, as in R-max. Nothing
+here depends on the unit of the rewards.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -12,14 +15,21 @@ from induct.agents.objectives import Objective, Optimism
 from induct.inference.backward import Coupled, Weights, backward_pass
 from induct.inference.posterior import MDPPosterior
 from induct.models.kernels import RowValues, Values
+from induct.models.mdp import MDP
 from induct.models.pytree import pytree, static
+from induct.models.space import Space
+from induct.models.table import Table
+
+StateValues = Float[Array, "states"]
 
 
 @pytree
 class Hopeful(Coupled):
+    """Method 1, with the Q of some rows fixed at `hope`, and with `beyond` after the last step."""
+
     hoped: Bool[Array, "rows"]
     hope: Float[Array, ""]
-    beyond: Float[Array, "states"]
+    beyond: StateValues
 
     def last(self) -> Values:
         return self.mdp.zero_values() + self.beyond[:, None]
@@ -31,44 +41,69 @@ class Hopeful(Coupled):
 
 @pytree
 class Explorer(ModelBased):
-    objective: Objective = Optimism(1.0)
-    hope: float = 1.0
-    tries: float = 0.0
-    warm: float = 1.0
-    unknown: float = 0.0
-    temper: float = 0.0
+    """Each plan ends in the last plan's mean values, so a short horizon still sees far.
+
+    Attributes:
+        hope: How far above the best known reward a new pair is hoped to pay for ever, in ranges of them.
+        retries: The tries to share among the pairs found, in case a first try was unlucky.
+        most_tries: Of one pair, for that reason.
+        patience: A pair is owed one more try for this much growth in the root of the steps taken.
+    """
+
+    objective: Objective = Optimism(0.5)
+    hope: float = 3.0
+    retries: float = 800.0
+    most_tries: float = 25.0
+    patience: float = 6.0
     horizon: int = static(default=60)
     n_mdps: int = static(default=8)
 
-    def first_memory(self, task):
+    def first_memory(self, task: Task) -> StateValues:
         return jnp.zeros(task.space.n_states)
 
-    def plan(self, key, task, posterior, memory):
-        space, table = task.space, posterior.table
-        mdp = posterior.draw(key, self.n_mdps)
+    def _fresh(
+        self, space: Space, table: Table
+    ) -> tuple[Bool[Array, "states actions"], Bool[Array, "states"]]:
+        """The pairs that are owed a try, and the states that have been found."""
         visits = table.visits(space)
-        outcomes = table.pairs.sum((table.count > 0) * 1).reshape(visits.shape)
-        chance = (outcomes > 1).sum() / ((visits > 1).sum() + 1)
-        need = 1 + self.tries * chance * jnp.log1p(visits.sum())
-        entered = (
+        found = (
             jax.ops.segment_sum(table.count, table.next_state, space.n_states) + visits.sum(1)
         ) > 0
-        fresh = (visits < jnp.floor(need)) & space.allowed
-        hoped = fresh & (entered[:, None] | (self.unknown > 0))
-        ok = space.allowed.ravel()
-        mean = mdp.reward.mean(1)
-        best, worst = mean.max(where=ok, initial=-jnp.inf), mean.min(where=ok, initial=jnp.inf)
-        best = jnp.where(space.allowed.any(1).all(), best, jnp.maximum(best, 0))
-        hope = (best + self.hope * (best - worst)) / (1 - task.discount)
-        induction = Hopeful(mdp, task.discount, hoped.ravel(), hope, memory * self.warm)
-        first, _ = backward_pass(
-            key, induction, self.horizon, choose_by(self.objective, mdp.rows, space)
+        tried = (visits > 0).sum()
+        # One try tells all, once every state is found and no pair has shown two outcomes.
+        in_doubt = ((table.count > 0).sum() > tried) | (space.allowed.any(1) & ~found).any()
+        by_time = 1 + jnp.sqrt(visits.sum(dtype=float)) / self.patience
+        tries = jnp.minimum(
+            jnp.minimum(by_time, self.most_tries), self.retries / jnp.maximum(tried, 1)
         )
-        policy = first.policy.reshape(visits.shape)
-        score = self.objective(first.q, first.weights).reshape(visits.shape)
-        q = first.q.reshape(*visits.shape, -1)
-        spread = (q - first.psi[:, None]).std(-1)
-        gap = (score * policy).sum(1, keepdims=True) - score
-        odds = jnp.exp(-jnp.maximum(gap, 0) / (self.temper * spread + 1e-20)) * space.allowed
-        policy = jnp.where(fresh.any(1, keepdims=True), fresh, odds)
-        return first.psi.mean(1), policy / jnp.maximum(policy.sum(1, keepdims=True), 1)
+        return space.allowed & ((visits == 0) | (in_doubt & (visits + 1 <= tries))), found
+
+    def _hope(self, task: Task, mdp: MDP) -> Float[Array, ""]:
+        allowed, reward = task.space.allowed.ravel(), mdp.reward.mean(1)
+        best, worst = (
+            reward.max(where=allowed, initial=-jnp.inf),
+            reward.min(where=allowed, initial=jnp.inf),
+        )
+        # Ending an episode is as good as earning 0 for ever.
+        best = jnp.where(task.space.allowed.any(1).all(), best, jnp.maximum(best, 0))
+        return (best + self.hope * (best - worst)) / (1 - task.discount)
+
+    def plan(
+        self, key: PRNGKeyArray, task: Task, posterior: MDPPosterior, memory: StateValues
+    ) -> tuple[StateValues, Policy]:
+        mdp, (fresh, found) = (
+            posterior.draw(key, self.n_mdps),
+            self._fresh(task.space, posterior.table),
+        )
+        # Hope for states never found would be a lure for ever, since some cannot be reached.
+        hoped = (fresh & found[:, None]).ravel()
+        induction = Hopeful(mdp, task.discount, hoped, self._hope(task, mdp), memory)
+        first, _ = backward_pass(
+            key, induction, self.horizon, choose_by(self.objective, mdp.rows, task.space)
+        )
+        # Mixing a state's fresh actions lets one plan try many pairs.
+        n_fresh = fresh.sum(1, keepdims=True)
+        policy = jnp.where(
+            n_fresh > 0, fresh / jnp.maximum(n_fresh, 1), first.policy.reshape(fresh.shape)
+        )
+        return first.psi.mean(1), policy

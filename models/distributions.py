@@ -68,10 +68,7 @@ class CountDirichlet(dist.Dirichlet):
         prior = self.prior if self.prior.ndim == 1 else self.prior.reshape(shape[1:])
 
         def jeffreys() -> Array:
-            # Drawn flat: XLA leaves the end of every short row unvectorised.
-            flat = lax.optimization_barrier(variates.normal(prior_key, (math.prod(shape),)) ** 2 / 2)
-            mass = flat.reshape(shape).astype(float)
-            return lax.cond(prior.all(), lambda: mass, lambda: mass * (prior > 0))
+            return (variates.normal(prior_key, shape) ** 2 * prior).astype(float)
 
         def general() -> Array:
             # Small concentrations underflow, so a row with no counts is scaled by its largest entry.
