@@ -17,7 +17,7 @@ from induct.inference.posterior import MDPPosterior
 from induct.models.kernels import RowValues, Values
 from induct.models.mdp import MDP
 from induct.models.pytree import pytree, static
-from induct.models.space import Space
+from induct.models.rewards import KnownRewards
 from induct.models.table import Table
 
 StateValues = Float[Array, "states"]
@@ -46,15 +46,16 @@ class Explorer(ModelBased):
     Attributes:
         hope: How far above the best known reward a new pair is hoped to pay for ever, in ranges of them.
         retries: The tries to share among the pairs found, in case a first try was unlucky.
-        most_tries: Of one pair, for that reason.
+        tries: The most that one pair is owed for that reason; `tries_when_lost` while a state is not found.
         patience: A pair is owed one more try for this much growth in the root of the steps taken.
     """
 
     objective: Objective = Optimism(0.5)
     hope: float = 3.0
     retries: float = 800.0
-    most_tries: float = 25.0
-    patience: float = 6.0
+    tries: float = 8.0
+    tries_when_lost: float = 25.0
+    patience: float = 2.0
     horizon: int = static(default=60)
     n_mdps: int = static(default=8)
 
@@ -62,21 +63,22 @@ class Explorer(ModelBased):
         return jnp.zeros(task.space.n_states)
 
     def _fresh(
-        self, space: Space, table: Table
+        self, task: Task, table: Table
     ) -> tuple[Bool[Array, "states actions"], Bool[Array, "states"]]:
         """The pairs that are owed a try, and the states that have been found."""
+        space, rewards_known = task.space, isinstance(getattr(task.prior, "rewards", None), KnownRewards)
         visits = table.visits(space)
         found = (
             jax.ops.segment_sum(table.count, table.next_state, space.n_states) + visits.sum(1)
         ) > 0
         tried = (visits > 0).sum()
-        # One try tells all, once every state is found and no pair has shown two outcomes.
-        in_doubt = ((table.count > 0).sum() > tried) | (space.allowed.any(1) & ~found).any()
+        # One try is enough if rewards are known, or if all states are found and nothing is random.
+        random = (table.count > 0).sum() > tried
+        lost = (space.allowed.any(1) & ~found).any()
+        most = jnp.where(lost, self.tries_when_lost, self.tries * random) * (not rewards_known)
         by_time = 1 + jnp.sqrt(visits.sum(dtype=float)) / self.patience
-        tries = jnp.minimum(
-            jnp.minimum(by_time, self.most_tries), self.retries / jnp.maximum(tried, 1)
-        )
-        return space.allowed & ((visits == 0) | (in_doubt & (visits + 1 <= tries))), found
+        tries = jnp.minimum(jnp.minimum(by_time, most), self.retries / jnp.maximum(tried, 1))
+        return space.allowed & ((visits == 0) | (visits + 1 <= tries)), found
 
     def _hope(self, task: Task, mdp: MDP) -> Float[Array, ""]:
         allowed, reward = task.space.allowed.ravel(), mdp.reward.mean(1)
@@ -93,7 +95,7 @@ class Explorer(ModelBased):
     ) -> tuple[StateValues, Policy]:
         mdp, (fresh, found) = (
             posterior.draw(key, self.n_mdps),
-            self._fresh(task.space, posterior.table),
+            self._fresh(task, posterior.table),
         )
         # Hope for states never found would be a lure for ever, since some cannot be reached.
         hoped = (fresh & found[:, None]).ravel()
