@@ -86,7 +86,9 @@ def curve(draws: ArrayLike) -> tuple[Float[np.ndarray, "grid"], Float[np.ndarray
     kept = bulk(draws)
     if np.ptp(kept) <= 1e-9 * abs(kept).max():
         return np.full(3, kept[0]), np.array([0.0, 1.0, 0.0])
-    grid, height, _ = array_stats.kde(kept, bw="scott", bound_correction=False, extend=True, extend_fct=0.5)
+    grid, height, _ = array_stats.kde(
+        kept, bw="scott", bound_correction=False, extend=True, extend_fct=0.5
+    )
     return grid, height
 
 

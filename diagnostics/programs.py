@@ -1,7 +1,6 @@
 """Checks that run the prior's NumPyro model itself: calibration and power scaling."""
 
 import warnings
-from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -23,11 +22,12 @@ from induct.inference.errors import Divergences, require_no_divergence
 from induct.inference.programs import ProgramPrior
 from induct.inference.query import Query
 from induct.models.mdp import MDP
-from induct.models.prior import BernoulliRewards, GaussianRewards, MDPPrior, RewardLaw
+from induct.models.prior import BernoulliRewards, GaussianRewards, MDPPrior, ProductPrior, RewardLaw
 from induct.models.space import Space
 from induct.models.table import Table
 
 Transition = Float[Array, "states actions states"]
+Sites = dict[str, Array]
 # The chance that a calibrated method fails the check.
 FALSE_ALARM = 0.01
 # ArviZ's threshold, from Kallioinen, Paananen, Bürkner and Vehtari.
@@ -116,15 +116,14 @@ def calibration(ranks: Float[np.ndarray, "simulations"], method: str) -> Finding
     return Finding("calibration", passed, sentence, table, plot, data)
 
 
-def _posterior_sites(
-    key: PRNGKeyArray, prior: MDPPrior, space: Space, table: Table, draws: int
-) -> dict[str, Array]:
-    """From the guide where the prior is conjugate, and else by NUTS."""
-    guide: Callable[..., None] | None = getattr(prior, "guide", None)
-    if guide is not None and not prior.warmup:
-        return jax.jit(Predictive(partial(guide, space, table), num_samples=draws, parallel=True))(
-            key
-        )
+@partial(jax.jit, static_argnames="draws")
+def _by_guide(
+    key: PRNGKeyArray, prior: ProductPrior, space: Space, table: Table, draws: int
+) -> Sites:
+    return Predictive(prior.guide, num_samples=draws)(key, space, table)
+
+
+def _by_nuts(key: PRNGKeyArray, prior: MDPPrior, space: Space, table: Table, draws: int) -> Sites:
     kernel = NUTS(partial(prior.model, space, table), target_accept_prob=0.9)
     sampler = MCMC(kernel, num_warmup=500, num_samples=draws, progress_bar=False)
     sampler.run(key)
@@ -133,12 +132,13 @@ def _posterior_sites(
     return sampler.get_samples()
 
 
-def with_densities(
-    key: PRNGKeyArray, prior: MDPPrior, space: Space, table: Table, query: Query, draws: int
-) -> xr.DataTree:
-    """Draws of the start value, with the groups `log_prior` and `log_likelihood` of ArviZ."""
+@jax.jit
+def _measured(
+    key: PRNGKeyArray, drawn: Sites, prior: MDPPrior, space: Space, table: Table, query: Query
+) -> tuple[Array, Array, Array]:
+    """The start value, log prior and log likelihood of each draw."""
 
-    def measure(sites: dict[str, Array]) -> tuple[Array, Array, Array]:
+    def measure(sites: Sites) -> tuple[Array, Array, Array]:
         trace = handlers.trace(handlers.substitute(prior.model, sites)).get_trace(space, table)
         logs = [jnp.zeros(()), jnp.zeros(())]
         for site in trace.values():
@@ -147,8 +147,16 @@ def with_densities(
         transition, reward = (trace[name]["value"] for name in ("transition", "reward_mean"))
         return _start_value(key, transition, reward, query), logs[0], logs[1]
 
-    sites = _posterior_sites(key, prior, space, table, draws)
-    measured = jax.device_get(jax.jit(partial(jax.lax.map, measure))(sites))
+    return jax.lax.map(measure, drawn)
+
+
+def with_densities(
+    key: PRNGKeyArray, prior: MDPPrior, space: Space, table: Table, query: Query, draws: int
+) -> xr.DataTree:
+    """Draws of the start value, with the groups `log_prior` and `log_likelihood` of ArviZ."""
+    conjugate = isinstance(prior, ProductPrior) and not prior.warmup
+    sites = (_by_guide if conjugate else _by_nuts)(key, prior, space, table, draws)
+    measured = jax.device_get(_measured(key, sites, prior, space, table, query))
     names = {"posterior": "start_value", "log_prior": "mdp", "log_likelihood": "log"}
     coords = {"chain": [0], "draw": np.arange(draws)}
     return xr.DataTree.from_dict(

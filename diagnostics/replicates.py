@@ -96,9 +96,11 @@ def _next_mdp(key: PRNGKeyArray, posterior: MDPPosterior, rows: Rows) -> tuple[A
 
 
 def _describe(steps: Steps, n_actions: int, terminal: Bool[np.ndarray, "states"]) -> Statistics:
+    outcome = _codes(steps.pair, steps.next_state)
+    usual = pd.Series(np.bincount(outcome)[outcome]).groupby(steps.pair).max()
     statistics = {
         "mean reward": steps.reward.mean(),
-        "share of steps with a new outcome": (_codes(*steps[:2]).max() + 1) / len(steps.pair),
+        "share of steps that go the usual way": usual.sum() / len(outcome),
         "share of steps that stay put": (steps.next_state == steps.pair // n_actions).mean(),
     }
     if terminal.any():
