@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from induct.diagnostics import canvas
 from induct.diagnostics.agreement import MOST_APART, Draws, apart, barely_differ
 from induct.diagnostics.findings import Finding
+from induct.diagnostics.health import MOST_UNTRIED
 from induct.diagnostics.plots import plot_side_by_side
 from induct.diagnostics.summaries import Estimate
 from induct.inference.direct import along_chain, values_in
@@ -162,6 +163,10 @@ def prior_share(posterior: Draws, alone: Draws, untried: float) -> Finding:
         f"About {share:.0%} of this posterior rests on the prior. It is {ours}, and the log alone "
         f"gives {theirs}."
     )
+    if untried >= MOST_UNTRIED:
+        sentence += (
+            f" Both use the prior for untried actions, which come with chance {untried:.2f}."
+        )
     if share > MOST_APART:
         sentence += (
             " The two differ too little to matter."

@@ -171,6 +171,11 @@ def power_scaling(tree: xr.DataTree, seed: int) -> Finding:
     from arviz_stats import psense
 
     def sensitivity(of: xr.DataTree, group: str) -> float:
+        # A power of a flat density is the same density, and ArviZ cannot fit a tail to its weights.
+        if any(
+            np.ptp(x.values) < 1e-9 for g in ("posterior", f"log_{group}") for x in of[g].values()
+        ):
+            return 0.0
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "DataTree.ds is deprecated")  # Within ArviZ.
             return float(psense(of, group=group)["start_value"])

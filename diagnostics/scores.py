@@ -36,7 +36,10 @@ def psis_loo(log_likelihood: Float[np.ndarray, "episodes draws"]) -> Scores | No
     tree = xr.DataTree.from_dict({"posterior": data.isel(episode=0), "log_likelihood": data})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Estimated shape parameter")
-        result = loo(tree, pointwise=True, reff=1.0)
+        try:
+            result = loo(tree, pointwise=True, reff=1.0)
+        except ValueError:  # The largest weights tie, so there is no k.
+            return None
     scores[varies] = result.elpd_i.values
     return scores if (result.pareto_k.values <= result.good_k).all() else None
 

@@ -1,5 +1,6 @@
 """Each check catches a planted fault, and passes a sound case."""
 
+import arviz_base
 import jax
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy.special import gammaln
 
 import induct as ii
 from induct.diagnostics.agreement import apart
+from induct.diagnostics.programs import power_scaling
 from induct.diagnostics.replicates import draw_successors
 from induct.diagnostics.scores import psis_loo
 from induct.models.table import tabulate
@@ -128,6 +130,17 @@ def test_power_scaling(ask, belief):
     assert scaled(0.01).passed
     found = scaled(100)
     assert found.passed is False and found.plot().axes
+
+
+def test_a_flat_prior_has_no_sensitivity():
+    value = np.random.default_rng(0).normal(size=(1, 1000))
+    groups = {
+        "posterior": {"start_value": value},
+        "log_prior": {"mdp": 0 * value},
+        "log_likelihood": {"log": -(value**2) / 2},
+    }
+    found = power_scaling(arviz_base.from_dict(groups), seed=0)
+    assert found.passed and found.table.loc["prior", "sensitivity"] == 0
 
 
 def test_a_prior_that_predicts_worse_loses(belief):
