@@ -66,7 +66,10 @@ class Explorer(ModelBased):
         self, task: Task, table: Table
     ) -> tuple[Bool[Array, "states actions"], Bool[Array, "states"]]:
         """The pairs that are owed a try, and the states that have been found."""
-        space, rewards_known = task.space, isinstance(getattr(task.prior, "rewards", None), KnownRewards)
+        space, rewards_known = (
+            task.space,
+            isinstance(getattr(task.prior, "rewards", None), KnownRewards),
+        )
         visits = table.visits(space)
         found = (
             jax.ops.segment_sum(table.count, table.next_state, space.n_states) + visits.sum(1)

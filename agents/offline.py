@@ -126,10 +126,10 @@ def _refined(mdp: MDP, choices: Space, query: Query, objective: Objective) -> St
         switches = len(gains) if switches is None else min(switches, len(gains))
         if not switches:
             break
-        trial = np.where(gain >= gains[-switches], favoured, policy)
+        trial = jnp.asarray(np.where(gain >= gains[-switches], favoured, policy))
         assessed = jax.device_get(_assess(mdp, choices, replace(query, policy=trial), objective))
         if assessed[0] > score:
-            policy, (score, favoured, gain), switches = jnp.asarray(trial), assessed, None
+            policy, (score, favoured, gain), switches = trial, assessed, None
         elif switches > 1:
             switches //= 2
         else:

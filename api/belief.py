@@ -155,7 +155,7 @@ def fit(log: Log | Source, prior: Any = None, *, terminal: Any = None) -> Belief
     endings = find_endings(declared, structure.terminal_states())
     allowed = structure.allowed_actions(declared.states, declared.actions, endings.terminal)
     kept = endings.log
-    for row in np.flatnonzero(~allowed[kept.state, kept.action])[:1]:
+    for row in np.flatnonzero(~allowed[kept.state, kept.action])[:1].tolist():
         raise ValueError(
             f"{kept.where(row)}: structure.allowed does not allow action "
             f"{kept.actions[kept.action[row]]!r} in state {kept.states[kept.state[row]]!r}."

@@ -64,7 +64,7 @@ def find_endings(log: Log, declared: Sequence[Any] | None) -> Endings:
     # A row that starts in a terminal state marks the arrival, if it is its episode's last.
     inside = terminal[log.state]
     stays = (log.next_state < 0) | (log.next_state == log.state)
-    for row in np.flatnonzero(inside & ~(stays & ~(abs(log.reward) > 0)))[:1]:
+    for row in np.flatnonzero(inside & ~(stays & ~(abs(log.reward) > 0)))[:1].tolist():
         raise ValueError(
             f"{log.where(row)}: the state {log.states[log.state[row]]!r} is declared terminal, but "
             "this row leaves it or earns a reward there."

@@ -69,7 +69,7 @@ def make_entrant(
         allowed[: len(states)] &= declared.structure.allowed_actions(
             states, actions, ~allowed[: len(states)].any(1)
         )
-        for s in np.flatnonzero(np.asarray(space.allowed).any(1) & ~allowed.any(1))[:1]:
+        for s in np.flatnonzero(np.asarray(space.allowed).any(1) & ~allowed.any(1))[:1].tolist():
             raise ValueError(
                 f"structure.allowed leaves no action of the environment in state {states[s]!r}."
             )

@@ -89,7 +89,7 @@ class Log:
 
         def recode(codes: np.ndarray, old: Labels, new: Labels) -> np.ndarray:
             recoded = np.array([*map(new.find, old.texts), -1], np.int32)[codes]
-            for row in np.flatnonzero((recoded < 0) & (codes >= 0))[:1]:
+            for row in np.flatnonzero((recoded < 0) & (codes >= 0))[:1].tolist():
                 new.position(old[codes[row]], f"{self.where(row)}: not among the declared labels. ")
             return recoded
 

@@ -1,5 +1,6 @@
 """A policy recommended from a log, with an honest value."""
 
+import functools
 import os
 from dataclasses import dataclass, replace
 from html import escape
@@ -201,7 +202,9 @@ def plan(
             ask.seed, 0, ask.chain(0), whole, ask.draws, _best_actions, arguments, advance
         )
         chance_best = _by_pair(
-            sum(batch.sum(-1) for batch in batches) / ask.draws, whole, allowed.shape
+            functools.reduce(np.add, (batch.sum(-1) for batch in batches)) / ask.draws,
+            whole,
+            allowed.shape,
         )
     settings = {
         "policy": "planned",

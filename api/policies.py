@@ -39,16 +39,16 @@ def read_policy(
     def place(step: int, state: int) -> str:
         return f"state {states[state]!r}" + (f" at time {step}" if len(given) > 1 else "")
 
-    for t, s, a in np.argwhere(~(np.isfinite(given) & (given >= 0)))[:1]:
+    for t, s, a in np.argwhere(~(np.isfinite(given) & (given >= 0)))[:1].tolist():
         raise ValueError(
             f"The policy gives action {actions[a]!r} in {place(t, s)} a probability of {given[t, s, a]}."
         )
-    for t, s, a in np.argwhere((given > 0) & ~allowed)[:1]:
+    for t, s, a in np.argwhere((given > 0) & ~allowed)[:1].tolist():
         raise ValueError(f"The policy takes action {actions[a]!r}, not allowed in {place(t, s)}.")
     total = given.sum(-1)
-    for t, s in np.argwhere((total == 0) & required & allowed.any(1))[:1]:
+    for t, s in np.argwhere((total == 0) & required & allowed.any(1))[:1].tolist():
         raise ValueError(f"The policy has no action for {place(t, s)}: its probabilities sum to 0.")
-    for t, s in np.argwhere((total > 0) & (abs(total - 1) > SUM_TOLERANCE))[:1]:
+    for t, s in np.argwhere((total > 0) & (abs(total - 1) > SUM_TOLERANCE))[:1].tolist():
         raise ValueError(
             f"The policy's probabilities in {place(t, s)} sum to {total[t, s]:.6g}, not to 1."
         )
@@ -98,12 +98,12 @@ def _from_sheet(sheet: Sheet, states: Labels, actions: Labels) -> PolicyArray:
         time = sheet.find("step")
     step = np.zeros(len(sheet)) if time is None else sheet.numbers(time)
     most = MAX_ENTRIES // (len(states) * len(actions))
-    for row in np.flatnonzero((step < 0) | (step % 1 > 0) | (step >= most))[:1]:
+    for row in np.flatnonzero((step < 0) | (step % 1 > 0) | (step >= most))[:1].tolist():
         sheet.fail(
             row, f"a policy's time counts steps from 0 to below {most:,}, and is not {step[row]:g}."
         )
     keys = {"step": step, "state": state} | ({} if chance is None else {"action": action})
-    for row in np.flatnonzero(pd.DataFrame(keys).duplicated())[:1]:
+    for row in np.flatnonzero(pd.DataFrame(keys).duplicated())[:1].tolist():
         hint = " To mix actions, add a column 'probability'." if chance is None else ""
         sheet.fail(
             row, f"the policy for state {states[state[row]]!r} is given a second time.{hint}"

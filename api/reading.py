@@ -222,7 +222,7 @@ def _order(
     time = sheet.times(roles["time"][0]) if "time" in roles else np.arange(len(sheet))
     order = np.argsort(episode.astype(np.int64) * len(sheet) + time, kind="stable")
     first = np.diff(episode[order], prepend=-1) != 0
-    for at in np.flatnonzero(~first[1:] & (np.diff(time[order]) == 0))[:1]:
+    for at in np.flatnonzero(~first[1:] & (np.diff(time[order]) == 0))[:1].tolist():
         hint = "" if "episode" in roles else f" {_naming('episode', 'NAME')}"
         sheet.fail(
             order[at + 1],

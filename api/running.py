@@ -122,7 +122,8 @@ def run(
             )
         elif known_rewards or keep_policies or scheduler:
             raise ValueError(
-                f"{name_of(world)} has no table of outcomes, which known_rewards, keep_policies and scheduler need."
+                f"{name_of(world)} has no table of outcomes, which known_rewards, keep_policies "
+                "and scheduler need."
             )
         else:
             results = run_stepwise(

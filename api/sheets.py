@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 from induct import checks
 from induct.labels import Labels, is_integer, text_of
 
-Source = str | os.PathLike | pd.DataFrame | Mapping[str, Any]
+Source: TypeAlias = str | os.PathLike | pd.DataFrame | Mapping[str, Any]
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
 SEPARATORS = ",;\t| "
@@ -124,7 +124,7 @@ class Sheet:
         """Each cell's position among `labels`; -1 where it is empty."""
         codes, texts = self.texts(column, may_miss)
         found = np.array([labels.find(text) for text in texts] + [-1])[codes]
-        for position in np.flatnonzero((found < 0) & (codes >= 0))[:1]:
+        for position in np.flatnonzero((found < 0) & (codes >= 0))[:1].tolist():
             self.fail(position, checks.unknown(labels.kind, texts[codes[position]], labels))
         return found
 

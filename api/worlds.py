@@ -65,11 +65,11 @@ def _from_outcomes(sheet: Sheet) -> Environment:
     states = Labels.sorted("state", sheet.texts(state)[1] + sheet.texts(after)[1])
     actions = Labels.sorted("action", sheet.texts(action)[1])
     probability, ends = sheet.numbers(chance), sheet.find("terminated")
-    for row in np.flatnonzero((probability < 0) | (probability > 1))[:1]:
+    for row in np.flatnonzero((probability < 0) | (probability > 1))[:1].tolist():
         sheet.fail(row, f"the probability {probability[row]:g} is not from 0 to 1.")
     origin, choice = sheet.positions(state, states), sheet.positions(action, actions)
     total = np.bincount(origin * len(actions) + choice, probability)[origin * len(actions) + choice]
-    for row in np.flatnonzero(abs(total - 1) > 2e-3)[:1]:
+    for row in np.flatnonzero(abs(total - 1) > 2e-3)[:1].tolist():
         sheet.fail(
             row,
             f"the probabilities of state {states[origin[row]]!r} and action "

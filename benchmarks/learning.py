@@ -7,7 +7,6 @@ import argparse
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from studies import kept, markdown
 
 import induct as ii

@@ -85,14 +85,14 @@ class Environment:
 
     def __post_init__(self) -> None:
         total = self.probability.sum(-1)
-        for s, a in np.argwhere((total > 0) & (abs(total - 1) > 1e-5))[:1]:
+        for s, a in np.argwhere((total > 0) & (abs(total - 1) > 1e-5))[:1].tolist():
             raise ValueError(
                 f"In {self.name}, the probabilities of state {self.states[s]!r} and action "
                 f"{self.actions[a]!r} sum to {total[s, a]:.6g}, not to 1."
             )
         goes_on = (self.probability > 0) & ~self.terminated
         entered = np.union1d(self.next_state[goes_on], np.flatnonzero(self.start))
-        for s in entered[~self.allowed[entered].any(1)][:1]:
+        for s in entered[~self.allowed[entered].any(1)][:1].tolist():
             raise ValueError(
                 f"In {self.name}, state {self.states[s]!r} can be reached but has no outcomes. "
                 "List them, or mark the outcomes that lead there as terminated."

@@ -96,7 +96,7 @@ def _advance(
         edges = _over_lanes(world.edges, runs.policy)
         # One seed at a time: XLA compiles a scalar loop into a single tight function.
         position, outcome, count = lax.map(
-            lambda lane: world.walk(*lane, time, length, capacity),
+            lambda lane: world.walk(lane[0], lane[1], lane[2], time, length, capacity),
             (runs.world_key, edges, runs.position),
         )
         state = _over_lanes(

@@ -168,7 +168,8 @@ class Request:
 def answer_request(
     key: PRNGKeyArray, mdp: MDP, request: Request
 ) -> tuple[ValueDraws, Array | None]:
-    against = request.reference and values_in(key, mdp, request.reference, False).start_value
+    reference = request.reference
+    against = None if reference is None else values_in(key, mdp, reference, False).start_value
     return values_in(key, mdp, request.query, request.with_q), against
 
 

@@ -187,6 +187,7 @@ class ProgramPrior:
         if self.transitions:
             kernel = self.transitions.draw(key, other, space, table, rows, n)
         else:
+            assert transition is not None
             kernel = Dense(jax.vmap(rows.of_pairs)(transition))
         if self.rewards:
             return MDP(rows, kernel, *self.rewards.draw(key, other, space, table, rows, kernel, n))

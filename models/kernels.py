@@ -87,7 +87,9 @@ class Listed:
 
     def expect(self, values: Values) -> RowValues:
         terms = self.probability * take(values, self.successor)
-        return Segments(*self.successor.shape).sum(terms.reshape(self.successor.size, -1))
+        return Segments(len(self.successor), self.successor.shape[1]).sum(
+            terms.reshape(self.successor.size, -1)
+        )
 
     def dense(self) -> Float[Array, "draws rows states"]:
         n_rows, _, n_draws = self.probability.shape

@@ -125,10 +125,10 @@ class Conjugate:
     def model(self, space: Space) -> Any:
         return self.guide(space, Table.empty(space))
 
-    def init(self, key: PRNGKeyArray, space: Space, table: Table) -> None:
+    def init(self, key: PRNGKeyArray, space: Space, table: Table) -> Any:
         return None
 
-    def sweep(self, key: PRNGKeyArray, latent: None, space: Space, table: Table) -> None:
+    def sweep(self, key: PRNGKeyArray, latent: Any, space: Space, table: Table) -> Any:
         return None
 
 

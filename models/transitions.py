@@ -179,12 +179,12 @@ class SharedTransitions(OnSupport):
         moves = _sample_moves(_dirichlet(self.concentration, counts))[self.group]
         return jnp.asarray(numpyro.deterministic("transition", self._transition(space, moves)))
 
-    def init(self, key: PRNGKeyArray, space: Space, table: Table) -> Array | None:  # type: ignore[override]
+    def init(self, key: PRNGKeyArray, space: Space, table: Table) -> Array | None:
         return jnp.zeros_like(self.concentration) if self.ambiguous else None
 
     def sweep(
         self, key: PRNGKeyArray, latent: Array | None, space: Space, table: Table
-    ) -> Array | None:  # type: ignore[override]
+    ) -> Array | None:
         if latent is None:
             return None
         move_key, split_key = jax.random.split(key)

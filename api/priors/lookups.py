@@ -94,7 +94,7 @@ def spelt_out(
 def _from_sheet(sheet: Sheet, column: Any, frame: Frame, key: str) -> Float[np.ndarray, "#s #a #s"]:
     sheet.allow_only(*KEYS, column)
     where, values = key_columns(sheet, frame), sheet.numbers(column)
-    for row in np.flatnonzero(pd.DataFrame(where.T).duplicated())[:1]:
+    for row in np.flatnonzero(pd.DataFrame(where.T).duplicated())[:1].tolist():
         sheet.fail(row, "this entry is given a second time.")
     sizes = (*frame.space.allowed.shape, frame.space.n_states)
     shape = [size if (codes >= 0).any() else 1 for size, codes in zip(sizes, where, strict=True)]

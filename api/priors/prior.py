@@ -90,7 +90,7 @@ def from_toml(path: str | os.PathLike) -> Prior:
         sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         for name in sections:
             checks.one_of("section", name, KINDS)
-        return Prior(
+        return default().replace(
             **{name: from_settings(name, part, path.parent) for name, part in sections.items()}
         )
     except UnicodeDecodeError:
@@ -103,7 +103,7 @@ def as_prior(prior: Any) -> Prior:
     if prior is None or isinstance(prior, Prior):
         return prior or default()
     if isinstance(prior, Declaration):
-        return Prior(**{prior.section: prior})
+        return default().replace(**{prior.section: prior})
     if callable(prior):
         return Prior(prior, prior)
     if isinstance(prior, str) and prior in PRESETS:

@@ -75,7 +75,7 @@ class BetaBernoulli(Declaration, section="rewards", kind="beta-bernoulli"):
     def build(self, frame: Frame) -> RewardPrior:
         require_rewards(frame)
         if frame.log is not None:
-            for row in np.flatnonzero(~np.isin(frame.log.reward, (0, 1)))[:1]:
+            for row in np.flatnonzero(~np.isin(frame.log.reward, (0, 1)))[:1].tolist():
                 raise ValueError(
                     f"{frame.log.where(row)}: the reward is {frame.log.reward[row]:g}, but a "
                     "Beta-Bernoulli prior takes only 0 and 1."

@@ -88,7 +88,7 @@ class Structure(Declaration, section="structure", kind="structure"):
             if np.shape(source) != allowed.shape:
                 raise ValueError(f"{key} has the shape {np.shape(source)}, not {allowed.shape}.")
             allowed = np.array(source, bool)
-        for s in np.flatnonzero(~allowed.any(1) & ~terminal)[:1]:
+        for s in np.flatnonzero(~allowed.any(1) & ~terminal)[:1].tolist():
             raise ValueError(
                 f"{key} allows no action in state {states[s]!r}, which is not terminal."
             )

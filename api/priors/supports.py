@@ -118,7 +118,7 @@ def read_slots(source: Any, frame: Frame, key: str, column: str | None = None) -
     allowed = np.asarray(frame.space.allowed)
     if column == "probability":
         s, a, after, numbers = (x[numbers != 0] for x in (s, a, after, numbers))
-    for i in np.flatnonzero(~(np.isfinite(numbers) & (numbers > 0)))[:1]:
+    for i in np.flatnonzero(~(np.isfinite(numbers) & (numbers > 0)))[:1].tolist():
         raise ValueError(
             f"{key} must be positive, and is {numbers[i]:g} for {pair_name(frame, s[i], a[i])}."
         )
@@ -134,7 +134,7 @@ def read_slots(source: Any, frame: Frame, key: str, column: str | None = None) -
         True,
         numbers,
     )
-    for state, action in np.argwhere(allowed & ~slots.real.any(-1))[:1]:
+    for state, action in np.argwhere(allowed & ~slots.real.any(-1))[:1].tolist():
         raise ValueError(
             f"{key} gives no next state for {pair_name(frame, state, action)}. Give some, or "
             "declare the state terminal or the action not allowed."
@@ -150,7 +150,7 @@ def read_slots(source: Any, frame: Frame, key: str, column: str | None = None) -
 def require_in_support(possible: Bool[np.ndarray, "transitions"], frame: Frame, key: str) -> None:
     log = frame.log
     assert log is not None
-    for row in np.flatnonzero(~possible)[:1]:
+    for row in np.flatnonzero(~possible)[:1].tolist():
         raise ValueError(
             f"{log.where(row)}: from {pair_name(frame, log.state[row], log.action[row])}, the next "
             f"state {successor_labels(frame)[log.next_state[row]]!r} is outside the support that "

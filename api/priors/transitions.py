@@ -117,7 +117,8 @@ class Shared(Declaration, section="transitions", kind="shared"):
             sheet = as_sheet(self.group, "transitions.group")
             sheet.allow_only("state", "action", "group")
             codes, texts = sheet.texts(sheet.require("group"))
-            row, states, actions = spelt_out(*key_columns(sheet, frame)[:2], frame)
+            listed_states, listed_actions, _ = key_columns(sheet, frame)
+            row, states, actions = spelt_out(listed_states, listed_actions, frame)
             names[states, actions] = np.array(texts)[codes[row]]
         elif self.group is None or callable(self.group):
             for s, a, state, action in acting_pairs(frame):
@@ -133,7 +134,7 @@ class Shared(Declaration, section="transitions", kind="shared"):
         sizes, used = slots.real.sum(-1), group >= 0
         widest = np.ones(group.max() + 1, int)
         np.maximum.at(widest, group[used], sizes[used])
-        for s, a in np.argwhere(used & (sizes != widest[group]))[:1]:
+        for s, a in np.argwhere(used & (sizes != widest[group]))[:1].tolist():
             raise ValueError(
                 f"transitions.support lists {sizes[s, a]} successors for {pair_name(frame, s, a)}, but "
                 f"{widest[group[s, a]]} elsewhere in its group. List one twice where two moves coincide."
