@@ -7,14 +7,21 @@ SOURCES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort)
 # The install links each source file, so it is made again when the list of files changes.
 STAMP := $(shell echo $(SOURCES) | cksum | cut -d' ' -f1)
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test test-notebooks notebooks lint
 
 demo: $(VENV)/$(STAMP).user
 	$(BIN)/induct simulate nchain --policy uniform --steps 2000 --out out/log.csv
 	$(BIN)/induct evaluate out/log.csv --discount 0.99 --out out/value.nc --plot out/value.png
+	$(BIN)/induct report out/value.nc --out out/report.html
 
 test: $(VENV)/$(STAMP).dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-notebooks: $(VENV)/$(STAMP).dev
+	$(BIN)/pytest -q -n 2 -m notebooks tests/test_notebooks.py
+
+notebooks: $(VENV)/$(STAMP).notebooks
+	$(BIN)/jupyter lab notebooks
 
 lint: $(VENV)/$(STAMP).dev
 	$(BIN)/ruff check .

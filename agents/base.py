@@ -3,8 +3,10 @@
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from induct.inference.errors import InferenceError
 from induct.inference.posterior import MDPPosterior
 from induct.models.mdp import greedy
 from induct.models.prior import MDPPrior
@@ -96,8 +98,21 @@ class _Opaque:
     def __init__(self, agent: Agent) -> None:
         self.agent = agent
 
+    def __reduce__(self) -> tuple[type, tuple[Agent]]:
+        return _Opaque, (self.agent,)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.agent, name)
+
+
+def require_valid_policy(policy: Float[Array, "... states actions"], space: Space) -> None:
+    chances, allowed = np.asarray(policy), np.asarray(space.allowed)
+    total = np.where(allowed & (chances >= 0), chances, 0).sum(-1)
+    if not (abs(total - 1) < 1e-3)[..., allowed.any(1)].all():
+        raise InferenceError(
+            "The agent's policy does not sum to 1 over the allowed actions of every state. "
+            "Its `replan` returns something else, or its numbers have overflowed."
+        )
 
 
 def as_pytree(agent: Agent) -> Agent:

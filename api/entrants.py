@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Float
 
 from induct import checks
-from induct.agents.base import Agent, Task
+from induct.agents.base import Agent, Task, as_pytree
 from induct.agents.catalogue import AGENTS
 from induct.environments.tabular import Environment
 from induct.experiments.schedule import Replan
 from induct.experiments.sweep import Entrant
+from induct.foresight import Foresight
 from induct.labels import Labels
 from induct.models.space import Space
 from induct.priors.declaration import Frame
@@ -81,21 +82,29 @@ def make_entrant(
     task = Task(
         space, float(discount), built, width, build_linked(declared.value, declared.link, frame)
     )
-    return Entrant(agent, task, _schedule(agent, replan))
+    return Entrant(as_pytree(agent), task, _schedule(agent, replan))
 
 
 def entrant_in(
     env: Environment, agent: Agent | str, known_rewards: bool, **options: Any
 ) -> Entrant:
-    return make_entrant(
+    states, actions = Labels("state", env.states), Labels("action", env.actions)
+    entrant = make_entrant(
         agent,
-        Labels("state", env.states),
-        Labels("action", env.actions),
+        states,
+        actions,
         env.agent_space(),
         width=env.probability.shape[-1],
         known_rewards=env.expected_reward if known_rewards else None,
         **options,
     )
+    usable = np.asarray(entrant.task.space.allowed)[: len(states), :, None]
+    s, a, _ = at = np.nonzero((env.probability > 0) & usable)
+    after = np.where(env.terminated[at], len(states), env.next_state[at])
+    Foresight.of(entrant.task, states, actions).require_all(
+        np.column_stack([s, a, env.reward[at], after])
+    )
+    return entrant
 
 
 def describe_agent(agent: Agent | str, prior: Any, replan: Any) -> dict[str, Any]:

@@ -12,10 +12,11 @@ import pandas as pd
 from jaxtyping import Array
 
 from induct import checks
-from induct.agents.base import Agent, Policy, Task, as_pytree
+from induct.agents.base import Agent, Policy, Task, require_valid_policy
 from induct.entrants import make_entrant
 from induct.experiments.loop import ORDERED_BATCH
 from induct.experiments.schedule import next_replan
+from induct.foresight import Foresight
 from induct.inference.errors import require_no_divergence
 from induct.labels import Labels
 from induct.models.space import Space
@@ -85,10 +86,11 @@ class Learner:
             width=4,
         )
         self._agent, self._task, self._schedule = (
-            as_pytree(entrant.agent),
+            entrant.agent,
             entrant.task,
             entrant.replan,
         )
+        self._foresight = Foresight.of(self._task, self.states, self.actions)
         self._declared = np.array(self._task.space.allowed)
         self._allowed = self._declared.copy()
         self._seed, self._random = checks.seed(seed), np.random.default_rng(seed)
@@ -123,6 +125,7 @@ class Learner:
             )
         s, a = self.states.position(state), self.actions.position(action)
         after = len(self.states) if terminated else self.states.position(next_state)
+        self._foresight.require(s, a, reward, after)
         self._pending.append((s, a, checks.finite("reward", float(reward)), after, 1))
         self._successors[s, a].add(after)
         self._widest = max(self._widest, len(self._successors[s, a]))
@@ -151,6 +154,7 @@ class Learner:
             self._agent, self._seed, self._replans, self._task, self._state
         )
         require_no_divergence(self._state)
+        require_valid_policy(policy, space)
         self._policy = np.asarray(policy, float)
         self._replans += 1
         self._due = next_replan(self.steps + 1, self._schedule)

@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from induct.agents.base import Agent, Policy, Task, as_pytree
+from induct.agents.base import Agent, Policy, Task, require_valid_policy
 from induct.experiments.schedule import STRETCHES, Chunk, Replan, chunks
 from induct.experiments.stepping import Position, Simulator
 from induct.inference.errors import require_no_divergence
@@ -131,13 +131,13 @@ def interact(
         capacity = ORDERED_BATCH
     if isinstance(replan, int) and replan <= min(world.reward.size, ORDERED_BATCH):
         capacity = replan
-    agent = as_pytree(agent)
     runs = _begin(agent, task, world, np.resize(np.array(seeds, np.uint32), lanes(task)))
     totals = np.zeros((2, lanes(task)))
     recorded = []
     for chunk in chunks(records, replan, capacity):
         runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity, keep_policies)
         require_no_divergence(runs.agent_state)
+        require_valid_policy(runs.policy, task.space)
         reward, gap, position, policy = jax.tree.map(
             itemgetter(slice(chunk.size)), jax.device_get(tallies)
         )
