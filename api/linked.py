@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
@@ -30,6 +31,8 @@ ESTIMATORS = ("auto", "importance", "smc", "printed")
 # Draws of the expected rewards for each chain, which stand for their posterior.
 REWARD_DRAWS = 512
 LEAST_ESS_SHARE = 0.1
+# Transition probabilities in one particle's MDPs. Dozens of particles are held at once.
+MOST_ENTRIES = 2**21
 
 
 def _rewards(key: PRNGKeyArray, mdp: MDP, query: Query) -> tuple[RowValues, None]:
@@ -65,7 +68,7 @@ def _target(
     else:
         linked = stationary_prior(linked, lambda: by_pair(q, space))  # type: ignore[arg-type]
         weights = query.policy[0].reshape(given.shape)
-        policy = weights / jax.numpy.maximum(weights.sum(1, keepdims=True), 1e-30)
+        policy = weights / jnp.maximum(weights.sum(1, keepdims=True), 1e-30)
     return Target.of(key, linked, given, by_pair(own, space), policy, method, printed)
 
 
@@ -98,7 +101,7 @@ def linked_answer(
 ) -> Answer:
     estimator = checks.one_of("estimator", "auto" if estimator is None else estimator, ESTIMATORS)
     encoded, chains = belief.exact, chains_for(draws)
-    require_dense_fits(encoded.frame, f"Method {method}")
+    require_dense_fits(encoded.frame, f"Method {method}", MOST_ENTRIES // 2)
     linked = build_linked(belief.prior.value, belief.prior.link, encoded.frame)
     fitted = isinstance(linked.value, Empirical)
     compute = _rewards_and_start if query.horizon else _rewards_and_q if fitted else _rewards
@@ -113,6 +116,11 @@ def linked_answer(
         _target(target_key, *shared, own, exact, method[0], estimator == "printed")
         for target_key, own in zip(target_keys, np.split(rewards, chains, 1), strict=True)
     ]
+    if targets[0].entries > MOST_ENTRIES:
+        raise ValueError(
+            f"{targets[0].marginal.n:,} MDPs for each likelihood hold {targets[0].entries:,} numbers, "
+            f"over the limit of {MOST_ENTRIES:,}. Give the link fewer samples, or use method 1 or 1b."
+        )
     if query.horizon is None:
         answer = stationary_draws(key, targets, query, draws, estimator, on_progress)
     else:

@@ -47,6 +47,11 @@ class Marginal(Protocol):
         """Whether `log_likelihood` depends on its key. `draw` must then get that same key."""
         ...
 
+    @property
+    def n(self) -> int:
+        """The MDPs behind one likelihood."""
+        ...
+
     def log_likelihood(self, key: PRNGKeyArray, given: Given, q: ByPair, v: ByState) -> Blocks: ...
 
     def draw(self, key: PRNGKeyArray, given: Given, q: ByPair, v: ByState) -> Drawn: ...
@@ -92,7 +97,8 @@ def log_constant(given: Given) -> ByPair:
 
 def _link_sites(link: Link, key: PRNGKeyArray, *arguments: Any, **fixed: Array) -> Sites:
     model = handlers.seed(handlers.substitute(link, fixed), key)
-    return handlers.trace(model).get_trace(*arguments)
+    sites = handlers.trace(model).get_trace(*arguments)
+    return {name: site | {"value": jnp.asarray(site["value"])} for name, site in sites.items()}
 
 
 def _with_data(alpha: Transition, given: Given) -> SupportDirichlet:
@@ -104,7 +110,7 @@ class Collapsed:
     """A Dirichlet link is conjugate, so both integrals of Eq. 8 are Dirichlet-multinomial."""
 
     link: Link
-    noisy = False
+    noisy, n = False, 1
 
     def _alpha(self, key: PRNGKeyArray, given: Given, q: ByPair, v: ByState) -> Transition:
         sites = _link_sites(self.link, key, given, q, v, transition=at_floor(given))
@@ -217,6 +223,10 @@ class Reweighed(_Averaged):
 
     reference: Float[Array, "mdps states actions states"]
     noisy = False
+
+    @property
+    def n(self) -> int:
+        return len(self.reference)
 
     def candidates(self, key: PRNGKeyArray, given: Given, q: ByPair, v: ByState) -> _Candidate:
         floor = at_floor(given)

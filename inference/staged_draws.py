@@ -18,10 +18,10 @@ from induct.inference.stationary import Outcome, joined, require_possible
 from induct.inference.target import Rewards, Target
 from induct.inference.weights import pareto_khat
 
-BATCH = 32
+BATCH = 50
 BATCH_ENTRIES = 2**22
 # Weighing J candidates has a bias of order 1 / J, so a short horizon is given more of them.
-CANDIDATE_ENTRIES = 2**16
+CANDIDATE_ENTRIES = 2**17
 LEAST_CANDIDATES, MOST_CANDIDATES = 16, 256
 PRINTED_CANDIDATES = 50
 SMC_PARTICLES = 16
@@ -72,8 +72,7 @@ def staged_draws(
 ) -> Answer:
     """Independent draws, each with its own rewards. "auto" uses SMC if a first batch is thin."""
     assert query.horizon is not None
-    given, each = targets[0].given, draws // len(targets)
-    entries = given.space.n_pairs * given.n_states
+    entries, each = targets[0].entries, draws // len(targets)
     candidates = CANDIDATE_ENTRIES // (entries * query.horizon)
     candidates = min(max(candidates, LEAST_CANDIDATES), MOST_CANDIDATES)
     candidates = PRINTED_CANDIDATES if estimator == "printed" else candidates

@@ -32,7 +32,7 @@ MOST_RHAT = 1.2
 # Moves after each rise in temperature. A large MDP affords half as many.
 MOVES = 4
 # A chain has fewer particles than draws where their MDPs would hold more numbers than this.
-POPULATION_ENTRIES = 2**18
+POPULATION_ENTRIES = 2**19
 LEAST_PARTICLES = 32
 MOST_PARTICLES = 256
 # With fewer effective MDPs than this in the mean of Eq. 8, it is mostly noise.
@@ -208,7 +208,7 @@ def stationary_draws(
 ) -> Answer:
     """One chain for each target. "auto" uses SMC if the importance weights are thin."""
     given, each = targets[0].given, draws // len(targets)
-    affordable = min(POPULATION_ENTRIES // (given.space.n_pairs * given.n_states), MOST_PARTICLES)
+    affordable = min(POPULATION_ENTRIES // targets[0].entries, MOST_PARTICLES)
     n = max(-(-each // -(-each // max(affordable, 1))), LEAST_PARTICLES)
     chains = [
         _Chain(jax.random.fold_in(key, index), target, query, each, n)

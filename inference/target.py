@@ -73,6 +73,11 @@ class Target:
         marginal = marginal_for(key, linked, given, rewards, method, printed)
         return cls(linked.value, marginal, given, rewards, policy)
 
+    @property
+    def entries(self) -> int:
+        """The transition probabilities behind one likelihood, which set its time and memory."""
+        return self.given.space.n_pairs * self.given.n_states * self.marginal.n
+
     def rows_apart(self) -> bool:
         """Whether the prior makes the rows independent, given V_i+1."""
         return by_row(trace_prior(jax.random.key(0), self.value, self.given)[0], self.given.shape)

@@ -1,0 +1,57 @@
+import jax
+import numpy as np
+import numpyro
+import pytest
+from iibac import planned, worth
+from quick_compile import quick_compile  # noqa: F401
+
+import induct as ii
+from induct.agents import BBI, Task
+from induct.agents.iibac import IIBAC, PrintedIIBAC
+from induct.models.links import SupportDirichlet, at_floor
+from induct.priors.linked import build_linked
+from induct.priors.values import GaussianValues
+
+
+def leaning(given, q, v):
+    """A link that compiles in a fraction of the time that α* takes."""
+    nearness = 1 / (1 + ((q[..., None] - v) / given.unit) ** 2)
+    numpyro.sample("transition", SupportDirichlet(at_floor(given) + nearness))
+
+
+PRIOR = ii.priors.paper().replace(link=leaning)
+BELIEF = ii.fit(ii.simulate("nchain", steps=50_000), PRIOR)
+
+
+def climb(agent, updates, value=None):
+    """The worth of the policy after each update on the same long log."""
+    encoded = BELIEF.exact
+    task = Task(
+        encoded.space, 0.99, encoded.prior, linked=build_linked(value, leaning, encoded.frame)
+    )
+    plan, policies = jax.jit(type(agent).plan), []
+    with jax.enable_x64(True):
+        memory = np.zeros((5, 2))
+        for seed in range(updates):
+            memory, policy = plan(agent, jax.random.key(seed), task, encoded.chain(0), memory)
+            policies.append(np.asarray(policy))
+    return worth("nchain", policies)
+
+
+@pytest.mark.parametrize("mean", [360, -3600])
+def test_iibac_reaches_the_optimum_wherever_its_value_prior_lies(mean):
+    assert climb(IIBAC(), 10, GaussianValues(mean, 10, 100))[-1] > 0.98
+
+
+def test_the_printed_agent_improves_on_its_first_policy():
+    shares = climb(PrintedIIBAC(n_values=20, n_resampled=10), 30)
+    assert shares[-1] > shares[0] + 0.1
+
+
+def test_bbi_plans_from_method_3():
+    assert worth("nchain", [planned(BBI(method="3", horizon=30), BELIEF)]) == pytest.approx(1)
+
+
+def test_a_method_with_a_horizon_is_refused():
+    with pytest.raises(ValueError, match="'2b' or '3b'"):
+        IIBAC(method="2")
