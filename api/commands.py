@@ -91,6 +91,16 @@ def evaluate(options: Namespace) -> None:
         print(f"Wrote {options.plot}")
 
 
+def plan(options: Namespace) -> None:
+    _require_writable(options.out, folder=True)
+    chosen = {name: getattr(options, name) for name in ("objective", "planner", "method", "folds")}
+    best = ii.plan(_fit(options), **chosen, **_question(options))
+    print(best)
+    if options.out:
+        best.save(options.out)
+        print(f"Wrote policy.csv, actions.csv and posterior.nc in {options.out}")
+
+
 def run(options: Namespace) -> None:
     _require_writable(options.out, folder=True)
     names = ("steps", "seeds", "prior", "discount", "replan", "known_rewards", "seed")
@@ -117,6 +127,13 @@ def simulate(options: Namespace) -> None:
     print(f"Wrote {len(log):,} simulated steps in {log.n_episodes:,} episodes to {options.out}")
 
 
+def report(options: Namespace) -> None:
+    _require_writable(options.out, options.file)
+    ii.report(ii.load(options.file), options.out)
+    print(f"Wrote {options.out}")
+
+
 def dispatch(options: Namespace) -> None:
     _keep_compiled_programs()
-    {"evaluate": evaluate, "run": run, "simulate": simulate}[options.command](options)
+    commands = (evaluate, plan, run, simulate, report)
+    {command.__name__: command for command in commands}[options.command](options)

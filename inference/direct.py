@@ -1,20 +1,23 @@
 """Methods 1 and 1b: with the policy fixed V is a function of the MDP, so draw MDPs and solve them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from numpyro.diagnostics import split_gelman_rubin
 
 from induct.inference.backward import Coupled, backward_pass
-from induct.inference.errors import InferenceError
+from induct.inference.errors import InferenceError, divergences_in, require_no_divergence
 from induct.inference.parallel import Progress, in_threads
 from induct.inference.posterior import MDPPosterior
 from induct.inference.query import Answer, Query, ValueDraws, policy_at
 from induct.models.mdp import MDP
 from induct.models.prior import MDPPrior
+from induct.models.pytree import pytree, static
 from induct.models.rows import Rows
 from induct.models.solvers import policy_value
 from induct.models.space import Space
@@ -22,9 +25,9 @@ from induct.models.table import Table
 
 CHAINS = 4
 MAX_BATCH = 32
-# The numbers in one batch of drawn MDPs, so that a dense batch stays near the processor's cache.
-DENSE_BATCH_ENTRIES = 2**20
-SPARSE_BATCH_ENTRIES = 2**24
+MAX_R_HAT = 1.2
+# The numbers in one batch of drawn MDPs, so that it stays near the processor's cache.
+BATCH_ENTRIES = 2**20
 
 
 def values_in(key: PRNGKeyArray, mdp: MDP, query: Query, with_q: bool = True) -> ValueDraws:
@@ -48,9 +51,11 @@ def values_in(key: PRNGKeyArray, mdp: MDP, query: Query, with_q: bool = True) ->
 
 def batch_size(prior: MDPPrior, space: Space, table: Table, rows: Rows) -> int:
     if prior.dense:
-        fits = DENSE_BATCH_ENTRIES // (rows.size * space.n_states)
+        fits = BATCH_ENTRIES // (rows.size * space.n_states)
     else:
-        fits = SPARSE_BATCH_ENTRIES // (rows.size + table.count.size)
+        # Fewer than 8 sparse draws would waste the processor's vector width; 4 save memory.
+        entries = rows.size + table.count.size
+        fits = max(BATCH_ENTRIES // entries, 8 if entries < BATCH_ENTRIES else 4)
     return min(1 << max(fits.bit_length() - 1, 0), MAX_BATCH)
 
 
@@ -95,11 +100,36 @@ def _moved(seed: int, chain: int, index: int, posterior: MDPPosterior, sweeps: i
     if not posterior.prior.warmup:
         return posterior
     latent = _sweep(seed, chain, index, posterior, sweeps)
+    require_no_divergence(latent)
     return MDPPosterior(posterior.prior, posterior.space, posterior.table, latent)
 
 
 def chains_for(draws: int) -> int:
     return next(chains for chains in (CHAINS, 2, 1) if draws % chains == 0)
+
+
+def along_chain(
+    seed: int,
+    chain: int,
+    posterior: MDPPosterior,
+    rows: Rows,
+    draws: int,
+    compute: Callable[..., Any],
+    arguments: tuple,
+    on_progress: Progress,
+) -> Iterator[Any]:
+    """`compute(key, mdps, *arguments)` on batches of MDPs from a warmed-up posterior, draws last."""
+    n = batch_size(posterior.prior, posterior.space, posterior.table, rows)
+    for done in range(0, draws, n):
+        index, wanted = 2 + done // n, min(n, draws - done)
+        posterior = _moved(seed, chain, index, posterior, max(n // 8, 1))
+        batch = _batch(seed, chain, index, posterior, rows, arguments, compute, n)
+        yield jax.tree.map(itemgetter((..., slice(wanted))), jax.device_get(batch))
+        on_progress(wanted)
+
+
+def joined(batches: Iterable[Any]) -> Any:
+    return jax.tree.map(lambda *parts: np.concatenate(parts, -1), *batches)
 
 
 def over_posterior(
@@ -111,49 +141,75 @@ def over_posterior(
     arguments: tuple,
     on_progress: Progress = lambda draws: None,
 ) -> Any:
-    """`compute(key, mdps, *arguments)` on batches of posterior MDPs, joined on the last axis.
-
-    The draws are `chains_for(draws)` chains in a row; `chain_at(i)` is the warmed-up posterior of each.
-    """
+    """`along_chain` for `chains_for(draws)` chains at once, joined one after the other."""
     each = draws // chains_for(draws)
 
     def run_chain(chain: int, report: Progress) -> list[Any]:
-        posterior = chain_at(chain)
-        n = batch_size(posterior.prior, posterior.space, posterior.table, rows)
-        batches = []
-        for done in range(0, each, n):
-            index, wanted = 2 + done // n, min(n, each - done)
-            posterior = _moved(seed, chain, index, posterior, max(n // 8, 1))
-            batch = _batch(seed, chain, index, posterior, rows, arguments, compute, n)
-            batches.append(jax.tree.map(lambda x, end=wanted: np.asarray(x)[..., :end], batch))
-            report(wanted)
-        return batches
+        return list(
+            along_chain(seed, chain, chain_at(chain), rows, each, compute, arguments, report)
+        )
 
-    chains = in_threads(run_chain, range(chains_for(draws)), on_progress)
-    batches = [batch for chain in chains for batch in chain]
-    return jax.tree.map(lambda *parts: np.concatenate(parts, -1), *batches)
+    return joined(
+        batch
+        for chain in in_threads(run_chain, range(chains_for(draws)), on_progress)
+        for batch in chain
+    )
 
 
-def _values_only(key: PRNGKeyArray, mdp: MDP, query: Query) -> ValueDraws:
-    return values_in(key, mdp, query, with_q=False)
+@pytree
+class Request:
+    """The value of a policy and, in the same MDPs and from the same starts, of a reference policy."""
+
+    query: Query
+    with_q: bool = static()
+    reference: Query | None = None
+
+
+def answer_request(
+    key: PRNGKeyArray, mdp: MDP, request: Request
+) -> tuple[ValueDraws, Array | None]:
+    against = request.reference and values_in(key, mdp, request.reference, False).start_value
+    return values_in(key, mdp, request.query, request.with_q), against
+
+
+def as_answer(drawn: ValueDraws, against: Float[np.ndarray, "draws"] | None) -> Answer:
+    require_finite(drawn, against)
+    draws = len(drawn.start_value)
+    extra = (
+        {} if against is None else {"reference_value": against, "gain": drawn.start_value - against}
+    )
+    return Answer(drawn, chains_for(draws), extra, {"ess": ((), float(draws))})
 
 
 def exact_draws(
     seed: int,
     chain_at: Callable[[int], MDPPosterior],
-    query: Query,
+    request: Request,
     draws: int,
-    with_q: bool,
     on_progress: Progress = lambda draws: None,
 ) -> Answer:
-    compute = values_in if with_q else _values_only
-    drawn = over_posterior(seed, chain_at, query.rows, draws, compute, (query,), on_progress)
-    require_finite(drawn)
-    return Answer(drawn, chains_for(draws), weights={"ess": ((), float(draws))})
+    rows = request.query.rows
+    answer = as_answer(
+        *over_posterior(seed, chain_at, rows, draws, answer_request, (request,), on_progress)
+    )
+    if draws >= 400 and divergences_in(chain_at(0).latent):
+        _require_agreement(np.reshape(answer.draws.start_value, (answer.chains, -1)))
+    return answer
 
 
-def require_finite(draws: ValueDraws) -> None:
-    if not np.isfinite(draws.value).all():
+def _require_agreement(chains: Float[np.ndarray, "chains draws"]) -> None:
+    if (
+        np.ptp(chains) > 1e-9 * abs(chains).max()
+        and (r_hat := split_gelman_rubin(chains)) > MAX_R_HAT
+    ):
+        raise InferenceError(
+            f"The chains of NUTS disagree on the start value (R-hat {r_hat:.2f}): the prior's model has "
+            "several modes, or mixes slowly. Identify its parameters better, or ask for more draws."
+        )
+
+
+def require_finite(draws: ValueDraws, *more: Any) -> None:
+    if not all(np.isfinite(values).all() for values in jax.tree.leaves((draws.value, more))):
         raise InferenceError(
             "In some posterior draws the policy's value is not finite, as happens when it never "
             "ends at discount 1. Give a horizon or a discount below 1."
