@@ -4,7 +4,6 @@
 a link's rows are independent each is averaged on its own, which has far less variance.
 """
 
-import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -12,17 +11,18 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import lax
-from jax.scipy.special import gammaln, logsumexp
+from jax.scipy.special import logsumexp
 from jax.scipy.stats import norm
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpyro import handlers
 
+from induct.inference.conjugacy import log_constant, log_evidence, per_row
 from induct.inference.sites import Sites, by_row, random_sites, unwrapped
 from induct.inference.weights import effective_size, pick
 from induct.models import variates
 from induct.models.linked import ByPair, ByState, Given, Link, Linked, Transition
 from induct.models.links import Residual, SupportDirichlet, at_floor
-from induct.models.prior import at_outcomes, transition_log_likelihood
+from induct.models.prior import transition_log_likelihood
 from induct.models.pytree import pytree, static
 
 # One number for each row, or a single one where the rows are not independent.
@@ -55,44 +55,6 @@ class Marginal(Protocol):
     def log_likelihood(self, key: PRNGKeyArray, given: Given, q: ByPair, v: ByState) -> Blocks: ...
 
     def draw(self, key: PRNGKeyArray, given: Given, q: ByPair, v: ByState) -> Drawn: ...
-
-
-def _per_row(given: Given, by_outcome: Float[Array, "outcomes"]) -> ByPair:
-    return given.table.pairs.sum(by_outcome).reshape(given.shape)
-
-
-def _log_gamma_ratio(n: Array | float, step: Array) -> Array:
-    """log Γ(n + step) / Γ(n) for n >= 1, to 1e-7, by Stirling's series from n + 4.
-
-    Two `gammaln`s would cancel at large counts, and their gradient is several times slower.
-    """
-
-    def tail(x: Array | float) -> Array | float:
-        return (1 / 12 - (1 / 360 - 1 / (1260 * x**2)) / x**2) / x
-
-    m = n + 4
-    shifted = (m + step - 0.5) * jnp.log1p(step / m) + step * (jnp.log(m) - 1)
-    shift = jnp.log(math.prod(1 + step / (n + k) for k in range(4)))
-    return shifted + tail(m + step) - tail(m) - shift
-
-
-def _log_rising(base: Array, count: Array) -> Array:
-    """log Γ(base + count) / Γ(base), less log Γ(count), which in float32 would swamp it."""
-    base, n = jnp.where(count > 0, base, 1), jnp.maximum(count, 1).astype(float)
-    ratio = _log_gamma_ratio(n, base) - _log_gamma_ratio(1.0, base) + jnp.log(base)
-    return jnp.where(count > 0, ratio, 0)
-
-
-def log_evidence(alpha: Transition, given: Given) -> ByPair:
-    """The Dirichlet-multinomial probability of each row's transitions, less `log_constant`."""
-    seen = _per_row(given, _log_rising(at_outcomes(alpha, given.table), given.table.count))
-    return seen - _log_rising(alpha.sum(-1), given.table.visits(given.space))
-
-
-def log_constant(given: Given) -> ByPair:
-    """What every `log_likelihood` here leaves out. It depends on the counts alone."""
-    count, visits = given.table.count, given.table.visits(given.space)
-    return _per_row(given, gammaln(jnp.maximum(count, 1.0))) - gammaln(jnp.maximum(visits, 1.0))
 
 
 def _link_sites(link: Link, key: PRNGKeyArray, *arguments: Any, **fixed: Array) -> Sites:
@@ -209,7 +171,7 @@ class Sampled(_Averaged):
         def one(key: PRNGKeyArray) -> _Candidate:
             sites = _link_sites(self.link, key, given, q, v)
             seen = transition_log_likelihood(sites["transition"]["value"], given.table)
-            return self._candidate(sites, _per_row(given, seen) - log_constant(given), given)
+            return self._candidate(sites, per_row(given, seen) - log_constant(given), given)
 
         return jax.vmap(one)(jax.random.split(key, self.n))
 
@@ -284,13 +246,14 @@ def marginal_for(
     if isinstance(link, Residual) and link.empirical:
         return Sampled(link, seen, True, 1, False)
     sites = _inspect(link, replace(given, reward=rewards[0]), method)
+    law = unwrapped(sites["transition"].get("fn"))
+    alone = len(random_sites(sites)) == 1 and "reward_mean" not in sites
     if printed:
         n = n or PRINTED_SAMPLES
     elif isinstance(link, Residual):
         method = "3"  # Its T is the reference, so Method 2 would integrate it the same way.
-    elif n is None and len(random_sites(sites)) == 1 and "reward_mean" not in sites:
-        if isinstance(unwrapped(sites["transition"].get("fn")), dist.Dirichlet):
-            return Collapsed(link)
+    elif n is None and alone and isinstance(law, dist.Dirichlet):
+        return Collapsed(link)
     rows_apart = not printed and by_row(sites, given.shape)
     if method == "2":
         return Sampled(link, seen, rows_apart, n or LINK_SAMPLES, True)

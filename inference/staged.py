@@ -10,7 +10,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from induct.inference import smc
 from induct.inference.backward import Weights
-from induct.inference.marginals import log_constant
+from induct.inference.conjugacy import log_constant
 from induct.inference.posterior import MDPPosterior
 from induct.inference.target import Particle, Rewards, Target, by_pair
 from induct.inference.weights import effective_size, pick

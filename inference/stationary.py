@@ -13,9 +13,9 @@ from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy.special import log_softmax, logsumexp, softmax
 
 from induct.inference import smc
+from induct.inference.conjugacy import log_constant
 from induct.inference.direct import require_finite, values_in
 from induct.inference.errors import InferenceError
-from induct.inference.marginals import log_constant
 from induct.inference.parallel import Progress, in_threads
 from induct.inference.query import Answer, Query, ValueDraws, Variable
 from induct.inference.target import Particle, Target

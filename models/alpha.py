@@ -99,9 +99,9 @@ class _Problem(NamedTuple):
         pull = self.target - mean + mean * t
         # The second derivatives of the error in the three sums. Autodiff's take longer to compile.
         by_both = 2 * r * (r * (pull - mean * (1 - t)) + mean * t**2)
-        by_total = 2 * r**2 * (mean**2 * (1 - t) - 2 * mean * pull + square * t) + 2 * t**2 * (
-            r * (square - 2 * mean**2) + t * (square - mean**2)
-        )
+        variance = square - mean**2
+        by_total = 2 * r**2 * (mean**2 - 2 * mean * pull + variance * t)
+        by_total += 2 * t**2 * (variance * (r + t) - r * mean**2)
         by_first, by_second = 2 * r**2 * (1 - t), -r * t * (r + t)
 
         def curve(change: Triple) -> Triple:

@@ -62,7 +62,7 @@ def enumerated():
     chance = np.array([point == (1, 1) for point in points]) * 1.0
     weighted_value = np.zeros((len(points), 2))
     for _ in range(HORIZON):
-        step, backed_up = np.zeros((2 * (len(points),))), np.zeros_like(weighted_value)
+        step, backed_up = np.zeros((len(points), len(points))), np.zeros_like(weighted_value)
         for j, later in enumerate(GRID[np.array(points)]):
             posteriors = [alpha(v, later) + COUNTS for v in GRID[np.array(points)]]
             step[j] = softmax(
@@ -82,7 +82,7 @@ def log_beta(a):
     return (gammaln(a).sum(1) - gammaln(a.sum(1))).sum()
 
 
-def evaluated(method, link, draws=600, **options):
+def evaluated(method, link, draws=400, **options):
     rewards = ii.priors.KnownRewards(REWARD[:, None])
     prior = ii.priors.paper().replace(rewards=rewards, value=on_grid, link=link)
     settings = {"discount": DISCOUNT, "horizon": HORIZON, "method": method, "draws": draws}

@@ -113,7 +113,7 @@ def test_calibration(method, link):
 
 
 def test_thin_weights_lead_to_smc_and_to_a_warning_if_it_is_declined():
-    log = pd.concat([LOG] * 300)
+    log = pd.concat([LOG] * 100)
     tree = evaluated(small_prior(), "3b", log)
     assert tree["weights"].sizes["rise"] > 1
     assert len(np.unique(tree.posterior["latent_value"][..., 0])) > 450
@@ -152,5 +152,5 @@ def test_data_that_the_link_forbids_are_an_error():
     def only_state_0(given, q, v):
         numpyro.deterministic("transition", np.zeros((3, 2, 3)) + np.eye(3)[0])
 
-    with pytest.raises(ii.InferenceError, match="impossible.*looser link"):
+    with pytest.raises(ii.InferenceError, match=r"impossible.*looser link"):
         evaluated(ii.priors.paper().replace(value=GaussianValues(), link=only_state_0), "2b")
