@@ -57,7 +57,7 @@ def priors():
 
 
 def tasks():
-    for env, seeds in (("nchain", 20), ("doubleloop", 8), ("lavalake-5x7", 8)):
+    for env, seeds in (("nchain", 20), ("doubleloop", 8), ("lavalake-5x7", 4)):
         report("iibac", env, IIBAC(), "default", seeds)
 
 
