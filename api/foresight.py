@@ -44,9 +44,8 @@ class Foresight:
         elif self.binary and reward not in (0, 1):
             problem = f"the reward is {reward:g}, but a Beta-Bernoulli prior takes only 0 and 1"
         if problem:
-            raise ValueError(
-                f"From state {self.states[state]!r} and action {self.actions[action]!r}, {problem}."
-            )
+            pair = f"state {self.states[state]!r} and action {self.actions[action]!r}"
+            raise ValueError(f"From {pair}, {problem}.")
 
     def require_all(self, outcomes: Float[np.ndarray, "outcomes 4"]) -> None:
         if self.successor is not None or self.binary:

@@ -16,6 +16,8 @@ DIRECT_STATES = 48
 # Up to this many matrix entries, LU takes over where iteration fails, as on long cycles.
 FALLBACK_ENTRIES = 2**25
 MAX_KRYLOV_STEPS = 500
+# Value iteration first: these many sweeps cost about one solve, and save three or four.
+WARM_SWEEPS = 20
 MAX_SWEEPS = 200_000
 MAX_IMPROVEMENTS = 1000
 
@@ -163,7 +165,16 @@ def optimal_policy(
         policy = jnp.where(mdp.rows.states.spread(switch), best, policy)
         return rounds + 1, policy, values, switch.any()
 
-    start = (jnp.int32(0), policy, mdp.zero_values(), jnp.bool_(True))
+    def sweep(_: Array, state: tuple[Array, Values]) -> tuple[Array, Values]:
+        q = mdp.q_values(state[1], discount)
+        best = lax.optimization_barrier(greedy(mdp.rows, space, q[:, 0]))
+        return best, mdp.average(best[:, None], q)
+
+    values = mdp.zero_values()
+    if mdp.n_states > DIRECT_STATES:
+        swept, values = lax.fori_loop(0, WARM_SWEEPS, sweep, (policy, values))
+        policy = jnp.where(discount < 1, swept, policy)
+    start = (jnp.int32(0), policy, values, jnp.bool_(True))
     _, policy, values, _ = lax.while_loop(
         lambda state: state[3] & (state[0] < MAX_IMPROVEMENTS), improve, start
     )
