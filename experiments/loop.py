@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from induct.agents.base import Agent, Policy, Task, as_pytree
+from induct.agents.base import Agent, Policy, Task, require_valid_policy
 from induct.experiments.schedule import STRETCHES, Chunk, Replan, chunks
 from induct.experiments.stepping import Position, Simulator
 from induct.inference.errors import require_no_divergence
@@ -96,7 +96,7 @@ def _advance(
         edges = _over_lanes(world.edges, runs.policy)
         # One seed at a time: XLA compiles a scalar loop into a single tight function.
         position, outcome, count = lax.map(
-            lambda lane: world.walk(*lane, time, length, capacity),
+            lambda lane: world.walk(lane[0], lane[1], lane[2], time, length, capacity),
             (runs.world_key, edges, runs.position),
         )
         state = _over_lanes(
@@ -131,13 +131,13 @@ def interact(
         capacity = ORDERED_BATCH
     if isinstance(replan, int) and replan <= min(world.reward.size, ORDERED_BATCH):
         capacity = replan
-    agent = as_pytree(agent)
     runs = _begin(agent, task, world, np.resize(np.array(seeds, np.uint32), lanes(task)))
     totals = np.zeros((2, lanes(task)))
     recorded = []
     for chunk in chunks(records, replan, capacity):
         runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity, keep_policies)
         require_no_divergence(runs.agent_state)
+        require_valid_policy(runs.policy, task.space)
         reward, gap, position, policy = jax.tree.map(
             itemgetter(slice(chunk.size)), jax.device_get(tallies)
         )
