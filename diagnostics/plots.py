@@ -41,6 +41,7 @@ def plot_value(posterior: Any) -> Figure:
         entries.append((canvas.density(axes, draws_of(tree, "reference_value"), RED), reference))
         canvas.density(row[1], gain, GREEN)
         row[1].axvline(0, color="black", linewidth=0.8)
+        row[1].locator_params("x", nbins=5)
         row[1].set(xlabel=f"gain over {plain(reference)}", ylim=(0, None))
         canvas.title(row[1], f"{Estimate.of_draws(gain)}, P(gain > 0) = {(gain > 0).mean():.2f}")
     if "logged_return" in tree["constant_data"]:
