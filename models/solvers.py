@@ -54,20 +54,22 @@ def _solve(
 
     if mdp.n_states <= DIRECT_STATES:
         return direct()
-    step = _chain_step(mdp, policy)
+    step, tolerance = _chain_step(mdp, policy), _tolerance(target, discount)
 
     def system(values: Values) -> Values:
         return values - discount * (
             jax.vjp(step, values)[1](values)[0] if transposed else step(values)
         )
 
-    values = _bicgstab(system, target, jnp.zeros_like(target) if guess is None else guess)
-    solved = _negligible(target - system(values), values, slack=4)
+    values = _bicgstab(
+        system, target, jnp.zeros_like(target) if guess is None else guess, tolerance
+    )
+    solved = _negligible(target - system(values), values, 4 * tolerance)
 
     def rescue() -> Values:
         if mdp.n_draws * mdp.rows.size * mdp.n_states <= FALLBACK_ENTRIES:
             return direct()
-        return _sweep(system, target, jnp.where(solved, values, 0))
+        return _sweep(system, target, jnp.where(solved, values, 0), tolerance)
 
     return lax.cond(solved.all(), lambda: values, rescue)
 
@@ -79,17 +81,21 @@ def _chain_step(mdp: MDP, policy: RowPolicy) -> Operator:
     return lambda values: mdp.average(policy, mdp.kernel.expect(values))
 
 
-def _tolerance(values: Array) -> float:
-    """The Bellman residual that counts as solved, relative to the values."""
-    return 1e-10 if values.dtype == jnp.float64 else 5e-7
+def _tolerance(values: Array, discount: ArrayLike) -> Float[Array, ""]:
+    """The Bellman residual that counts as solved, relative to the values.
+
+    Over 1 - γ it bounds their error, which in float64 is thus kept to a millionth.
+    """
+    least = 1e-10 if values.dtype == jnp.float64 else 5e-7
+    return jnp.maximum(1e-6 * (1 - jnp.asarray(discount, values.dtype)), least)
 
 
 def _dot(left: Values, right: Values) -> Float[Array, "draws"]:
     return (left * right).sum(0)
 
 
-def _negligible(residual: Values, values: Values, slack: float = 1) -> Bool[Array, "draws"]:
-    bound = (slack * _tolerance(values)) ** 2 * _dot(values, values)
+def _negligible(residual: Values, values: Values, tolerance: Array) -> Bool[Array, "draws"]:
+    bound = tolerance**2 * _dot(values, values)
     return (_dot(residual, residual) <= bound) & jnp.isfinite(bound)
 
 
@@ -102,7 +108,7 @@ class _Krylov(NamedTuple):
     active: Bool[Array, "draws"]
 
 
-def _bicgstab(system: Operator, target: Values, guess: Values) -> Values:
+def _bicgstab(system: Operator, target: Values, guess: Values, tolerance: Array) -> Values:
     """BiCGSTAB on every draw at once. JAX's own would need the draws on the first axis."""
     first = target - system(guess)
     # A sparse reward, taken as the shadow vector, is soon orthogonal to the residual.
@@ -122,24 +128,29 @@ def _bicgstab(system: Operator, target: Values, guess: Values) -> Values:
         rho = _dot(shadow, residual)
         beta = ratio(rho * alpha, at.rho * omega)
         direction = residual + beta * (at.direction - omega * moved)
-        active = at.active & ~_negligible(residual, values) & jnp.isfinite(rho)
+        active = at.active & ~_negligible(residual, values, tolerance) & jnp.isfinite(rho)
         return _Krylov(at.steps + 1, values, residual, direction, rho, active)
 
     start = _Krylov(
-        jnp.int32(0), guess, first, first, _dot(shadow, first), ~_negligible(first, guess)
+        jnp.int32(0),
+        guess,
+        first,
+        first,
+        _dot(shadow, first),
+        ~_negligible(first, guess, tolerance),
     )
     return lax.while_loop(
         lambda at: at.active.any() & (at.steps < MAX_KRYLOV_STEPS), advance, start
     ).values
 
 
-def _sweep(system: Operator, target: Values, guess: Values) -> Values:
+def _sweep(system: Operator, target: Values, guess: Values, tolerance: Array) -> Values:
     """Value iteration: slow, and sure wherever there is a solution."""
 
     def advance(state: tuple[Array, Values, Array]) -> tuple[Array, Values, Array]:
         sweeps, values, _ = state
         residual = target - system(values)
-        return sweeps + 1, values + residual, _negligible(residual, values)
+        return sweeps + 1, values + residual, _negligible(residual, values, tolerance)
 
     start = (jnp.int32(0), guess, jnp.zeros(guess.shape[1], bool))
     _, values, solved = lax.while_loop(
@@ -161,7 +172,7 @@ def optimal_policy(
         best = greedy(mdp.rows, space, q[:, 0])
         # A gain within rounding error is no reason to switch: ties would cycle.
         gain = mdp.average((best - policy)[:, None], q)[:, 0]
-        switch = gain > 4 * _tolerance(values) * abs(values).max()
+        switch = gain > 4 * _tolerance(values, discount) * abs(values).max()
         policy = jnp.where(mdp.rows.states.spread(switch), best, policy)
         return rounds + 1, policy, values, switch.any()
 
