@@ -109,7 +109,9 @@ def thinned(encoded: Encoded, kept: Bool[np.ndarray, "steps"]) -> Encoded:
     np.minimum.at(first, leader[count > 0], np.flatnonzero(count))
     leader = np.where(first[leader] < size, first[leader], leader)
     arrays = {"count": count, "mean": mean, "scatter": scatter, "leader": leader}
-    changed = {k: jnp.asarray(v.astype(getattr(table, k).dtype)) for k, v in arrays.items()}
+    changed: dict[str, Any] = {
+        k: jnp.asarray(v.astype(getattr(table, k).dtype)) for k, v in arrays.items()
+    }
     return Encoded(encoded.frame, encoded.prior, replace(table, **changed))
 
 

@@ -19,7 +19,7 @@ from induct.inference.stationary import LEAST_MDP_ESS, MOST_KHAT
 
 MOST_R_HAT = 1.1
 # With this many effective draws the error of the mean is a seventh of the posterior sd.
-LEAST_ESS = 50
+LEAST_ESS = 50.0
 MOST_UNTRIED = 0.05
 # The tail of Student's t beyond which the posterior mean contradicts the plain mean.
 CONTRADICTION = 0.001

@@ -130,7 +130,7 @@ def plot_best_action(posterior: Any, states: Iterable[Any] | None = None) -> Fig
     top = max(np.nan_to_num(shown.to_numpy()).max(), 0.1)
     figure.colorbar(axes.imshow(shown, cmap="Blues", vmin=0, vmax=top, aspect="auto"), aspect=30)
     if shown.shape[1] <= 10:
-        for y, x in np.argwhere(shown.notna()):
+        for y, x in np.argwhere(shown.notna()).tolist():
             p = shown.iat[y, x]
             colour = "white" if p > 0.6 * top else "black"
             axes.text(x, y, f"{p:.2f}", ha="center", va="center", fontsize=8, color=colour)

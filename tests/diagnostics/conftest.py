@@ -1,6 +1,7 @@
 """One small problem for most tests, so that they share compiled programs."""
 
 import pytest
+from quick_compile import quick_compile  # noqa: F401
 
 import induct as ii
 

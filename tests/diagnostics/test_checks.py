@@ -62,7 +62,7 @@ def test_posterior_predictive(belief):
 
 
 def test_prior_predictive_catches_rewards_in_the_wrong_unit(belief):
-    prior = ii.priors.paper().replace(rewards=ii.priors.NormalGamma(1, 1, 3, 3))
+    prior = ii.priors.Prior(ii.priors.Dirichlet(0.15), ii.priors.NormalGamma(1, 1, 3, 3))
     assert ii.check_predictive(ii.fit(belief.log, prior), "prior").passed
     in_cents = belief.log.to_frame().eval("reward = 100 * reward")
     found = ii.check_predictive(ii.fit(in_cents, prior), "prior")
