@@ -99,7 +99,7 @@ def calibration(ranks: Float[np.ndarray, "simulations"], method: str) -> Finding
 
     def plot() -> Figure:
         figure, (left, right) = canvas.panels(2, 4.8)
-        left.hist(ranks, 10, (0, 1), color=canvas.BLUE, alpha=0.6)
+        left.hist(ranks, 10, range=(0, 1), color=canvas.BLUE, alpha=0.6)
         left.axhline(len(ranks) / 10, color="black", linestyle=":")
         left.set(xlabel="rank of the truth among the draws", ylabel="simulations")
         canvas.title(left, f"Method {method}: the ranks should be flat")
