@@ -76,7 +76,7 @@ class VDQN:
     def init(self, key: PRNGKeyArray, task: Task) -> Network:
         size = (task.space.n_states + 1) * self.hidden + (self.hidden + 1) * task.space.n_actions
         posterior = Variational(
-            0.3 * variates.normal(key, (size,)).astype(float), jnp.full(size, -2.0, float)
+            0.3 * variates.normal(key, (size,)).astype(float), jnp.full(size, -1.0, float)
         )
         whole = jnp.zeros(self.capacity, jnp.int32)
         replay = Transitions(whole, whole, whole.astype(float), whole, whole)

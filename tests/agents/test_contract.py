@@ -22,7 +22,9 @@ ERRAND = {
 
 @pytest.mark.parametrize("agent", ["psrl", "bql", "vdqn"])
 def test_an_agent_learns_an_episodic_task_with_masks(agent):
-    results = ii.run(ERRAND, agent, prior="paper", discount=0.9, steps=6000, seeds=8).isel(agent=0)
+    results = ii.run(
+        ERRAND, agent, prior="paper", discount=0.9, steps=10_000, seeds=8, replan=10
+    ).isel(agent=0)
     policy = results["policy"].mean("seed")
     assert policy.sel(state="door", action="bribe") == 0
     assert (
