@@ -28,6 +28,9 @@ DENSE_ENTRIES = 2**25
 SPARSE_ENTRIES = 2**22
 # Policy iteration stops when a round adds less than this share of what the first one did.
 SETTLED = 1e-4
+# Refinement passes over switches worth less than this many sds, and stops after so many failures in a row.
+NEGLIGIBLE_GAIN = 0.01
+MAX_FAILURES = 5
 
 
 def particles_for(posterior: MDPPosterior, rows: Rows) -> int:
@@ -102,7 +105,7 @@ def _start_values(mdp: MDP, query: Query) -> Float[Array, "draws"]:
 def _assess(
     mdp: MDP, choices: Space, query: Query, objective: Objective
 ) -> tuple[Array, StepPolicy, StepPolicy]:
-    """The objective of the start value, the actions that its gradient favours, and by how much."""
+    """The objective of the start value, the actions that its gradient favours, and by how many sds."""
     key: PRNGKeyArray = jax.random.key(0)
     starts, pull_back = jax.vjp(
         lambda policy: _start_values(mdp, replace(query, policy=policy)), query.policy
@@ -113,25 +116,26 @@ def _assess(
     favoured = jax.vmap(partial(greedy, mdp.rows, choices))(slope)
     states = mdp.rows.states
     gain = states.spread(states.sum(((favoured - query.policy) * slope).T)).T
-    return objective(starts, _evenly(mdp)), favoured, gain
+    return objective(starts, _evenly(mdp)), favoured, gain / jnp.maximum(starts.std(), 1e-30)
 
 
 def _refined(mdp: MDP, choices: Space, query: Query, objective: Objective) -> StepPolicy:
     """Switches the states that the gradient ranks highest, for as long as the true objective rises."""
     policy = query.policy
     score, favoured, gain = jax.device_get(_assess(mdp, choices, query, objective))
-    switches = None
+    switches, failures = None, 0
     for _ in range(MAX_ROUNDS):
-        gains = np.unique(gain[gain > 0])
+        gains = np.unique(gain[gain > NEGLIGIBLE_GAIN])
         switches = len(gains) if switches is None else min(switches, len(gains))
-        if not switches:
+        if not switches or failures == MAX_FAILURES:
             break
         trial = jnp.asarray(np.where(gain >= gains[-switches], favoured, policy))
         assessed = jax.device_get(_assess(mdp, choices, replace(query, policy=trial), objective))
+        failures += 1
         if assessed[0] > score:
-            policy, (score, favoured, gain), switches = trial, assessed, None
+            policy, (score, favoured, gain), switches, failures = trial, assessed, None, 0
         elif switches > 1:
-            switches //= 2
+            switches = max(switches // 4, 1)
         else:
             gain = np.where(gain >= gains[-1], 0, gain)
     return policy

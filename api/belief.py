@@ -19,7 +19,7 @@ from induct.log import Log, joined
 from induct.models.prior import MDPPrior
 from induct.models.space import Space, padded_size
 from induct.models.table import Table, tabulate
-from induct.priors.declaration import Declaration, Frame
+from induct.priors.declaration import Frame
 from induct.priors.prior import Prior, as_prior
 from induct.reading import read_log, require_pairs_fit
 from induct.sheets import Source
@@ -93,10 +93,7 @@ class Belief:
         """With the states rounded up, so that logs of similar size share compiled programs."""
         size = padded_size(self.n_states, least=8, digits=1 if self.n_states <= 64 else 3)
         # A user's own model is written for the true number of states.
-        declared = isinstance(self.prior.transitions, Declaration) and isinstance(
-            self.prior.rewards, Declaration
-        )
-        return self.exact if size == self.n_states or not declared else self._encode(size)
+        return self.exact if size == self.n_states or self.prior.has_model else self._encode(size)
 
     def choices(self, size: int, seen_only: bool = False) -> Int[np.ndarray, "size actions"]:
         """How often each action was taken in each state; if `seen_only`, with its outcome seen."""
@@ -109,8 +106,8 @@ class Belief:
 
     def model(self, observed: bool = True) -> None:
         """The NumPyro model, for `MCMC` or, with `observed=False`, for prior `Predictive` draws."""
-        space, table = self.exact.space, self.exact.table
-        self.exact.prior.model(space, jax.tree.map(_native, table) if observed else None)
+        prior, table = jax.tree.map(_native, (self.exact.prior, self.exact.table))
+        prior.model(self.exact.space, table if observed else None)
 
     def update(self, log: Log | Source) -> "Belief":
         """The belief after more data, as if fitted to all of it."""

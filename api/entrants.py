@@ -1,8 +1,10 @@
 """Agents by name, and the task that each is given."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
@@ -16,7 +18,7 @@ from induct.experiments.sweep import Entrant
 from induct.foresight import Foresight
 from induct.labels import Labels
 from induct.models.space import Space
-from induct.priors.declaration import Frame
+from induct.priors.declaration import Declaration, Frame
 from induct.priors.linked import build_linked
 from induct.priors.prior import Prior, as_prior
 from induct.priors.rewards import KnownRewards
@@ -26,6 +28,16 @@ def prior_for(agent: Agent | str, prior: Any) -> Prior:
     """The agents as printed default to the paper's prior."""
     printed = isinstance(agent, str) and agent.endswith("-paper")
     return as_prior("paper" if prior is None and printed else prior)
+
+
+def precision_for(prior: Any) -> AbstractContextManager:
+    """Agents run in float32, except on a user's own model, which `evaluate` runs in float64.
+
+    JAX fails on a NumPy array that compiled programs have captured in both precisions.
+    """
+    declared = as_prior(prior)
+    own_code = any(not isinstance(part, Declaration) for part in declared.parts().values())
+    return jax.enable_x64(own_code or jax.config.jax_enable_x64)
 
 
 def _resolved(agent: Agent | str) -> Agent:

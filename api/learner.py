@@ -13,7 +13,7 @@ from jaxtyping import Array
 
 from induct import checks
 from induct.agents.base import Agent, Policy, Task, require_valid_policy
-from induct.entrants import make_entrant
+from induct.entrants import make_entrant, precision_for
 from induct.experiments.loop import ORDERED_BATCH
 from induct.experiments.schedule import next_replan
 from induct.foresight import Foresight
@@ -22,6 +22,7 @@ from induct.labels import Labels
 from induct.models.space import Space
 from induct.models.table import Transitions, widen
 from induct.policies import uniform
+from induct.priors.prior import as_prior
 
 
 @jax.jit
@@ -75,16 +76,18 @@ class Learner:
         allowed = np.ones((len(self.states) + episodic, len(self.actions)), bool)
         allowed[len(self.states) :] = False
         space = Space(jnp.asarray(allowed), jnp.asarray(np.ones(len(allowed), bool)))
-        entrant = make_entrant(
-            agent,
-            self.states,
-            self.actions,
-            space,
-            prior=prior,
-            discount=discount,
-            replan=replan,
-            width=4,
-        )
+        self._prior = prior and as_prior(prior)
+        with precision_for(self._prior):
+            entrant = make_entrant(
+                agent,
+                self.states,
+                self.actions,
+                space,
+                prior=prior,
+                discount=discount,
+                replan=replan,
+                width=4,
+            )
         self._agent, self._task, self._schedule = (
             entrant.agent,
             entrant.task,
@@ -94,7 +97,8 @@ class Learner:
         self._declared = np.array(self._task.space.allowed)
         self._allowed = self._declared.copy()
         self._seed, self._random = checks.seed(seed), np.random.default_rng(seed)
-        self._state = _init(self._agent, self._seed, self._task)
+        with precision_for(self._prior):
+            self._state = _init(self._agent, self._seed, self._task)
         self._policy = uniform(self._allowed)
         self._pending: list[tuple[int, int, float, int, int]] = []
         self._successors: dict[tuple[int, int], set[int]] = defaultdict(set)
@@ -136,13 +140,15 @@ class Learner:
     def _flush(self) -> None:
         if self._widest > self._task.width:
             self._task = replace(self._task, width=1 << (self._widest - 1).bit_length())
-            self._state = widen(self._state, self._task.width)
+            with precision_for(self._prior):
+                self._state = widen(self._state, self._task.width)
         if self._pending:
             columns = np.zeros((5, ORDERED_BATCH))
             columns[:, : len(self._pending)] = np.transpose(self._pending)
             state, action, _, after, count = columns.astype(np.int32)
             batch: Any = (state, action, columns[2], after, count)
-            self._state = _observe(self._agent, self._task, self._state, Transitions(*batch))
+            with precision_for(self._prior):
+                self._state = _observe(self._agent, self._task, self._state, Transitions(*batch))
             self._pending.clear()
 
     def replan(self) -> None:
@@ -150,9 +156,10 @@ class Learner:
         self._flush()
         space = replace(self._task.space, allowed=jnp.array(self._allowed))
         self._task = replace(self._task, space=space)
-        self._state, policy = _replan(
-            self._agent, self._seed, self._replans, self._task, self._state
-        )
+        with precision_for(self._prior):
+            self._state, policy = _replan(
+                self._agent, self._seed, self._replans, self._task, self._state
+            )
         require_no_divergence(self._state)
         require_valid_policy(policy, space)
         self._policy = np.asarray(policy, float)

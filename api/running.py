@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from induct import checks
-from induct.entrants import describe_agent, entrant_in
+from induct.entrants import describe_agent, entrant_in, precision_for
 from induct.environments.gym import name_of
 from induct.environments.tabular import Environment
 from induct.experiments.checkpoints import Checkpoints, fingerprint
@@ -100,7 +100,8 @@ def run(
     }
     folder = None if out is None else Path(out)
     identity = settings | {"records": fingerprint(recorded), "keep_policies": keep_policies}
-    with progress_bar(steps * len(listed) * len(named), " steps", progress) as advance:
+    total = steps * len(listed) * len(named)
+    with precision_for(prior), progress_bar(total, " steps", progress) as advance:
         if isinstance(world, Environment):
             entrants = {
                 name: entrant_in(world, agent, known_rewards, **options)

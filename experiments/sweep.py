@@ -1,9 +1,10 @@
 """Several agents and many seeds in one environment, as one labelled dataset."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 from jaxtyping import Float, Int
@@ -37,6 +38,7 @@ class Job:
     seeds: Sequence[int]
     records: Int[np.ndarray, "records"]
     keep_policies: bool
+    x64: bool = field(default_factory=lambda: jax.config.jax_enable_x64)
 
     @property
     def steps(self) -> int:
@@ -44,17 +46,19 @@ class Job:
 
     def run(self, on_progress: Progress = lambda steps: None) -> History:
         entrant, slots = self.entrant, self.env.probability.shape[-1]
-        return interact(
-            entrant.agent,
-            entrant.task,
-            Simulator.of(self.env),
-            np.repeat(self.gaps.ravel(), slots),
-            self.seeds,
-            self.records,
-            entrant.replan,
-            self.keep_policies,
-            on_progress,
-        )
+        # A worker of a cluster has its own setting.
+        with jax.enable_x64(self.x64):
+            return interact(
+                entrant.agent,
+                entrant.task,
+                Simulator.of(self.env),
+                np.repeat(self.gaps.ravel(), slots),
+                self.seeds,
+                self.records,
+                entrant.replan,
+                self.keep_policies,
+                on_progress,
+            )
 
 
 def _episodic_regret(

@@ -54,7 +54,7 @@ def _solve(
 
     if mdp.n_states <= DIRECT_STATES:
         return direct()
-    step, tolerance = _chain_step(mdp, policy), _tolerance(target, discount)
+    step, tolerance = _chain_step(mdp, policy), _tolerance(target)
 
     def system(values: Values) -> Values:
         return values - discount * (
@@ -81,20 +81,16 @@ def _chain_step(mdp: MDP, policy: RowPolicy) -> Operator:
     return lambda values: mdp.average(policy, mdp.kernel.expect(values))
 
 
-def _tolerance(values: Array, discount: ArrayLike) -> Float[Array, ""]:
-    """The Bellman residual that counts as solved, relative to the values.
-
-    Over 1 - γ it bounds their error, which in float64 is thus kept to a millionth.
-    """
-    least = 1e-10 if values.dtype == jnp.float64 else 5e-7
-    return jnp.maximum(1e-6 * (1 - jnp.asarray(discount, values.dtype)), least)
+def _tolerance(values: Array) -> float:
+    """The Bellman residual that counts as solved, relative to the values."""
+    return 1e-10 if values.dtype == jnp.float64 else 5e-7
 
 
 def _dot(left: Values, right: Values) -> Float[Array, "draws"]:
     return (left * right).sum(0)
 
 
-def _negligible(residual: Values, values: Values, tolerance: Array) -> Bool[Array, "draws"]:
+def _negligible(residual: Values, values: Values, tolerance: float) -> Bool[Array, "draws"]:
     bound = tolerance**2 * _dot(values, values)
     return (_dot(residual, residual) <= bound) & jnp.isfinite(bound)
 
@@ -108,7 +104,7 @@ class _Krylov(NamedTuple):
     active: Bool[Array, "draws"]
 
 
-def _bicgstab(system: Operator, target: Values, guess: Values, tolerance: Array) -> Values:
+def _bicgstab(system: Operator, target: Values, guess: Values, tolerance: float) -> Values:
     """BiCGSTAB on every draw at once. JAX's own would need the draws on the first axis."""
     first = target - system(guess)
     # A sparse reward, taken as the shadow vector, is soon orthogonal to the residual.
@@ -144,7 +140,7 @@ def _bicgstab(system: Operator, target: Values, guess: Values, tolerance: Array)
     ).values
 
 
-def _sweep(system: Operator, target: Values, guess: Values, tolerance: Array) -> Values:
+def _sweep(system: Operator, target: Values, guess: Values, tolerance: float) -> Values:
     """Value iteration: slow, and sure wherever there is a solution."""
 
     def advance(state: tuple[Array, Values, Array]) -> tuple[Array, Values, Array]:
@@ -172,7 +168,7 @@ def optimal_policy(
         best = greedy(mdp.rows, space, q[:, 0])
         # A gain within rounding error is no reason to switch: ties would cycle.
         gain = mdp.average((best - policy)[:, None], q)[:, 0]
-        switch = gain > 4 * _tolerance(values, discount) * abs(values).max()
+        switch = gain > 4 * _tolerance(values) * abs(values).max()
         policy = jnp.where(mdp.rows.states.spread(switch), best, policy)
         return rounds + 1, policy, values, switch.any()
 
@@ -184,7 +180,7 @@ def optimal_policy(
     values = mdp.zero_values()
     if mdp.n_states > DIRECT_STATES:
         swept, values = lax.fori_loop(0, WARM_SWEEPS, sweep, (policy, values))
-        policy = jnp.where(discount < 1, swept, policy)
+        policy = jnp.where(jnp.less(discount, 1), swept, policy)
     start = (jnp.int32(0), policy, values, jnp.bool_(True))
     _, policy, values, _ = lax.while_loop(
         lambda state: state[3] & (state[0] < MAX_IMPROVEMENTS), improve, start

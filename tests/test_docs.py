@@ -15,9 +15,13 @@ def blocks(page):
     )
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
-)
+WITH_CODE = [
+    PAGES[0],
+    *(pytest.param(page, marks=pytest.mark.examples) for page in PAGES[1:] if blocks(page)),
+]
+
+
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}

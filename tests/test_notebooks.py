@@ -46,8 +46,9 @@ def test_the_stored_outputs_are_clean(path):
         assert not re.search(r"/(tmp|home|Users)/|site-packages", text)
 
 
-@pytest.mark.notebooks
+@pytest.mark.examples
 @each_notebook
-def test_it_runs_and_draws_its_pictures(path, tmp_path):
+def test_it_runs_and_draws_its_pictures(path, tmp_path, monkeypatch):
+    monkeypatch.delenv("XLA_FLAGS")
     stored = nbformat.read(path, 4)
     assert pictures(run(nbformat.read(path, 4), tmp_path)) == pictures(stored)

@@ -45,10 +45,15 @@ class Prior:
         """This prior with some parts swapped."""
         return dataclasses.replace(self, **parts)
 
+    @property
+    def has_model(self) -> bool:
+        """Whether the MDP prior is, in part, a NumPyro model of the user's."""
+        return not all(isinstance(part, Declaration) for part in (self.transitions, self.rewards))
+
     def build(self, frame: Frame) -> MDPPrior:
-        if isinstance(self.transitions, Declaration) and isinstance(self.rewards, Declaration):
-            return ProductPrior(self.transitions.build(frame), self.rewards.build(frame))
-        return build_with_models(self.transitions, self.rewards, frame)
+        if self.has_model:
+            return build_with_models(self.transitions, self.rewards, frame)
+        return ProductPrior(self.transitions.build(frame), self.rewards.build(frame))
 
     def parts(self) -> dict[str, Any]:
         parts = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

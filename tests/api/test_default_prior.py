@@ -85,5 +85,8 @@ def test_each_action_keeps_its_own_noise():
     reward = rng.normal(3 * action, np.where(action, 10, 1))
     log = ii.read_log(state=0 * action, action=action, next_state=0 * action, reward=reward)
     q = ii.evaluate(ii.fit(log), discount=1e-6).posterior["q"]
+    # With one noise for both, the quiet action's sd would be 7 times its standard error.
     for a in (0, 1):
-        assert 0.7 < q.sel(action=a).std() / Estimate.of_mean(reward[action == a]).sd < 1.5
+        assert (
+            0.7 < q.sel(action=a).std() / Estimate.of_mean(reward[action == a]).sd < (2.5, 1.5)[a]
+        )

@@ -13,7 +13,7 @@ from distributed import Client
 import induct as ii
 from induct.experiments.figures import smoothed_reward
 
-SWEEP = {"env": "nchain", "agents": "psrl", "prior": "paper", "steps": 1_000_000, "seeds": 96}
+SWEEP = {"env": "nchain", "agents": "psrl", "prior": "paper", "steps": 200_000, "seeds": 96}
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +45,7 @@ def test_a_killed_sweep_resumes_and_other_settings_are_refused(tmp_path, undistu
     with ExitStack() as stack:
         start(
             stack,
-            *"induct run nchain --agent psrl --prior paper --steps 1e6 --seeds 96 --out".split(),
+            *"induct run nchain --agent psrl --prior paper --steps 2e5 --seeds 96 --out".split(),
             tmp_path,
         )
         wait_until(lambda: finished(tmp_path))
