@@ -183,7 +183,9 @@ class PrintedIIBAC(_ActorCritic):
             # A rollout that reaches a terminal state stays there, and adds nothing.
             return jnp.where(task.space.allowed[state].any(1), after, state), (state, action)
 
-        _, (state, action) = lax.scan(simulate, choose(start[None], 0), jnp.arange(self.rollout))
+        path: tuple[Array, Array]
+        _, path = lax.scan(simulate, choose(start[None], 0), jnp.arange(self.rollout))
+        state, action = path
         gain = advantage[each, state, action] * task.space.allowed[state, action]
         score = jax.nn.one_hot(action, policy.shape[1]) - policy[state]
         gradient = jnp.zeros_like(logits).at[state].add(score * gain[..., None])

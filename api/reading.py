@@ -225,7 +225,7 @@ def _order(
     for at in np.flatnonzero(~first[1:] & (np.diff(time[order]) == 0))[:1].tolist():
         hint = "" if "episode" in roles else f" {_naming('episode', 'NAME')}"
         sheet.fail(
-            order[at + 1],
-            f"the time repeats, within one episode, that of {sheet.where(order[at])}.{hint}",
+            int(order[at + 1]),
+            f"the time repeats, within one episode, that of {sheet.where(int(order[at]))}.{hint}",
         )
     return order, first

@@ -207,8 +207,11 @@ def _date_readings(texts: pd.Series) -> list[pd.Series]:
 
 def _read_text(path: Path) -> Sheet:
     with path.open(encoding="utf-8-sig") as file:
-        lines = enumerate(file)
-        skipped, header = next(((i, x) for i, x in lines if x.strip(SEPARATORS + "\n")), (0, ""))
+        # Blank rows come before the header, and so does Excel's note of the separator.
+        lines = (
+            (i, x) for i, x in enumerate(file) if x.strip(SEPARATORS + "\n") not in ("", "sep=")
+        )
+        skipped, header = next(lines, (0, ""))
     if not header:
         raise ValueError(f"{path} is empty.")
     fields = {mark: len(next(csv.reader([header], delimiter=mark))) for mark in SEPARATORS[:-1]}

@@ -81,8 +81,9 @@ def main():
     for cell in options.cells:
         row = {"Log": cell}
         for prior, policy in QUESTIONS[: 1 if options.logged_only else None]:
-            # Under the paper's prior ICU-Sepsis is dense and slow, and misses by far every time.
-            n = min(options.logs, 5) if prior == "paper" and "sepsis" in cell else options.logs
+            # ICU-Sepsis is slow, so the questions that stand beside the main one get fewer logs.
+            fewer = {"paper": 2, "default": options.logs if policy == "logged" else 10}[prior]
+            n = min(options.logs, fewer) if "sepsis" in cell else options.logs
             keys = [
                 {"cell": cell, "seed": seed, "prior": prior, "policy": policy} for seed in range(n)
             ]

@@ -75,6 +75,8 @@ def describe_posterior(posterior: xr.DataTree) -> str:
             f"With chance {settings['untried_share']:.2f} the policy takes an action that the log never "
             "tried in that state. From there on the value rests on the prior."
         )
+    if "sd_ratio" in posterior["weights"]:
+        lines.append(f"The sd is {float(posterior['weights']['sd_ratio']):.2f} of Method 1's.")
     if settings["method"] in ("1-paper", "mean-field"):
         lines.append("This method understates the uncertainty, often tenfold. Method 1 is exact.")
     return "\n".join(lines)

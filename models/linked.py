@@ -63,7 +63,9 @@ class Given:
         ends = ~space.allowed.any(1)[table.next_state]
         goes_on = 1 - (table.count * ends).sum() / jnp.maximum(table.count.sum(), 1)
         reach = 1 / jnp.maximum(1 - discount * goes_on, 1e-6)
-        return cls(space, table, discount, floor * support.astype(float), centre, unit, reach)
+        return cls(
+            space, table, discount, jnp.multiply(floor, support.astype(float)), centre, unit, reach
+        )
 
     @property
     def n_states(self) -> int:
@@ -85,7 +87,7 @@ class ValuePrior(Protocol):
 
 
 class Link(Protocol):
-    def __call__(self, given: Given, q: ByPair, v: ByState) -> object:
+    def __call__(self, given: Given, q: ByPair, v: ByState, /) -> object:
         """A NumPyro model with the site `transition`. `v` is V, or V_i+1 with a horizon.
 
         With a site `reward_mean` too, it takes the place of the prior on rewards.

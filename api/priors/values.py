@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -26,7 +26,7 @@ class GaussianValues(Declaration, section="value", kind="gaussian"):
     sd: float | None = None
     level_sd: float | None = None
     finite = ("mean", "level_sd")
-    positive = ("sd",)
+    positive: ClassVar[tuple[str, ...]] = ("sd",)
 
     def __post_init__(self) -> None:
         super().__post_init__()

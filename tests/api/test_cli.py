@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 
@@ -71,3 +72,10 @@ def test_help_imports_nothing_heavy():
     )
     assert "evaluate" in done.stdout
     assert "numpy" not in done.stderr
+
+
+def test_a_label_that_the_terminal_cannot_show(folder, monkeypatch):
+    (folder / "log.csv").write_text("state,next_state,reward\né,é,1\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main("plan log.csv --discount 0.9 --prior paper --out plan".split()) == 0
+    assert "é,step" in (folder / "plan/policy.csv").read_text(encoding="utf-8")

@@ -50,6 +50,7 @@ def reversed_within_episodes(text):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace(",", " , "),
         "\n" + CLEAN.replace("\nb,1", "\n\n,,,,,,\nb,1") + "\n\n",
         CLEAN.replace("\n", ",,\n"),
