@@ -11,11 +11,11 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from induct.agents.base import ModelBased, Policy, Task
 from induct.agents.bbi import choose_by
-from induct.agents.objectives import Objective, Optimism
+from induct.agents.objectives import Objective, Optimism, Quantile
 from induct.inference.backward import Coupled, Weights, backward_pass
 from induct.inference.posterior import MDPPosterior
 from induct.models.kernels import RowValues, Values
-from induct.models.mdp import MDP
+from induct.models.mdp import MDP, greedy
 from induct.models.pytree import pytree, static
 from induct.models.rewards import KnownRewards
 from induct.models.table import Table
@@ -106,9 +106,9 @@ class Explorer(ModelBased):
         first, _ = backward_pass(
             key, induction, self.horizon, choose_by(self.objective, mdp.rows, task.space)
         )
-        # Mixing a state's fresh actions lets one plan try many pairs.
+        # A plan is followed for long. Mixing in the median's choice keeps one lucky particle from
+        # holding the agent in a loop, and mixing a state's fresh actions tries many pairs at once.
+        cautious = greedy(mdp.rows, task.space, Quantile(0.5)(first.q, first.weights))
+        planned = (first.policy[:, 0] + cautious).reshape(fresh.shape) / 2
         n_fresh = fresh.sum(1, keepdims=True)
-        policy = jnp.where(
-            n_fresh > 0, fresh / jnp.maximum(n_fresh, 1), first.policy.reshape(fresh.shape)
-        )
-        return first.psi.mean(1), policy
+        return first.psi.mean(1), jnp.where(n_fresh > 0, fresh / jnp.maximum(n_fresh, 1), planned)

@@ -1,6 +1,7 @@
 """Users' names for states and actions. A label is matched by its text, so 3 and "3" are the same."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -23,6 +24,11 @@ def text_of(label: Any) -> str:
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))
     return str(label)
+
+
+def composed(text: str) -> str:
+    """macOS may write é as two characters; it is the same text."""
+    return unicodedata.normalize("NFC", text)
 
 
 def is_integer(text: str) -> bool:
@@ -75,7 +81,7 @@ class Labels(Sequence):
         """The label's position, or -1. A spreadsheet's 3.0, or stray spaces, still find 3."""
         text = text_of(label)
         if text not in self._positions:
-            text = text.strip()
+            text = composed(text.strip())
         if text not in self._positions and is_integer(text.removesuffix(".0")):
             text = text.removesuffix(".0")
         return self._positions.get(text, -1)

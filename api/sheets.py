@@ -13,7 +13,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from induct import checks
-from induct.labels import Labels, is_integer, text_of
+from induct.labels import Labels, composed, is_integer, text_of
 
 Source: TypeAlias = str | os.PathLike | pd.DataFrame | Mapping[str, Any]
 
@@ -112,7 +112,7 @@ class Sheet:
             # Spaces are stray, except in labels of one width that differ by them, such as boards.
             if len(set(stripped)) == len(texts) or len(set(map(len, texts))) > 1:
                 texts = stripped
-            texts = [unprotect(text) for text in texts]
+            texts = [composed(unprotect(text)) for text in texts]
         empty = np.array([not text for text in texts] + [True])
         codes = np.where(empty[codes], -1, codes)
         self._refuse_first((codes < 0) & ~np.asarray(may_miss), column, "a label")

@@ -157,3 +157,7 @@ def test_written_labels_are_inert_and_come_back_unchanged(tmp_path_factory, labe
     assert not {"007", "1e5", "1/2", "TRUE"} & set(cells)
     log = ii.read_log(path)
     assert [str(log.states[s]) for s in log.state] == labels
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(read):
+    assert read("state,next_state\ncaf\u00e9,cafe\u0301\n").states == ["caf\u00e9"]
