@@ -15,7 +15,7 @@ from induct.agents.objectives import Mean, Objective
 from induct.inference.posterior import MDPPosterior
 from induct.priors.linked import build_linked
 from induct.priors.lookups import require_dense_fits
-from induct.questions import Question
+from induct.questions import Question, Weights
 
 # The first method of each planner is its default.
 METHODS = {"bbi": ("1", "2", "3"), "iibac": ("3b", "2b")}
@@ -65,8 +65,12 @@ def plan_by_agent(
     require_dense_fits(frame, f"Method {method}")
     linked = build_linked(declared.value, declared.link, frame)
     task = Task(posterior.space, ask.discount, posterior.prior, linked=linked)
-    if planner == "iibac":
-        return np.asarray(
-            _settled_policy(IIBAC(Mean(), method=method), seed, task, posterior, ACTOR_UPDATES)
-        )[None]
-    return np.asarray(_settled_policy(BBI(objective, method), seed, task, posterior, 1))[None]
+    agent, updates = (
+        (IIBAC(Mean(), method=method), ACTOR_UPDATES)
+        if planner == "iibac"
+        else (BBI(objective, method), 1)
+    )
+    policy = np.asarray(_settled_policy(agent, seed, task, posterior, updates))
+    # A softmax never reaches 0, and a table of recommendations should not list what it rules out.
+    policy = np.where(policy < 1e-3 * policy.max(1, keepdims=True), 0, policy)
+    return Weights(policy[None]).mean

@@ -109,3 +109,10 @@ def test_one_row_is_enough_to_plan():
 def test_bad_objectives(objective):
     with pytest.raises(ValueError, match="objective"):
         ii.plan(CHAIN, discount=0.9, objective=objective)
+
+
+@pytest.mark.examples
+def test_iibac_plans_too():
+    assert (
+        ii.plan(CHAIN, discount=0.9, planner="iibac", folds=2).policy["action"].tolist() == [0] * 5
+    )

@@ -6,11 +6,13 @@ import time
 from contextlib import ExitStack
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
 
 import induct as ii
+from induct.cli import main
 from induct.experiments.figures import smoothed_reward
 
 SWEEP = {"env": "nchain", "agents": "psrl", "prior": "paper", "steps": 200_000, "seeds": 96}
@@ -94,3 +96,32 @@ def test_smoothing_is_the_exponential_mean_of_the_rewards():
     )
     expected = [np.average(rewards[:n], weights=0.5 ** (np.arange(n)[::-1] / 7)) for n in steps]
     np.testing.assert_allclose(smoothed_reward(results, 7), expected)
+
+
+@pytest.mark.examples
+def test_reproduce_draws_both_figures_and_tabulates_its_runs(tmp_path):
+    left_out = [
+        "doubleloop",
+        "lavalake",
+        "maze",
+        "bbi",
+        "bbi-paper",
+        "bbi-coupled",
+        "vdqn",
+        "iibac",
+        "iibac-paper",
+    ]
+    assert (
+        main(
+            [
+                "reproduce",
+                "--quick",
+                f"--out={tmp_path}",
+                *(f"--runs={name}=0" for name in left_out),
+            ]
+        )
+        == 0
+    )
+    regret = ii.load(tmp_path / "figure1/nchain/psrl-8/results.nc")["regret"][0, :, -1].mean()
+    assert pd.read_csv(tmp_path / "regret.csv")["regret"].tolist() == [round(float(regret), 1)]
+    assert (tmp_path / "figure1.png").exists() and (tmp_path / "figure2.png").exists()
