@@ -18,7 +18,7 @@ USER_ERRORS = (ValueError, OSError, InferenceError)
 
 def _keep_compiled_programs() -> None:
     """A command owns its process, so unlike the library it may set JAX's global options."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
         folder = platformdirs.user_cache_path("induct") / "jax"
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -16,6 +16,7 @@ from induct.environments.tabular import Environment
 from induct.experiments.schedule import Replan
 from induct.experiments.sweep import Entrant
 from induct.foresight import Foresight
+from induct.inference.parallel import in_float64
 from induct.labels import Labels
 from induct.models.space import Space
 from induct.priors.declaration import Declaration, Frame
@@ -37,7 +38,7 @@ def precision_for(prior: Any) -> AbstractContextManager:
     """
     declared = as_prior(prior)
     own_code = any(not isinstance(part, Declaration) for part in declared.parts().values())
-    return jax.enable_x64(own_code or jax.config.jax_enable_x64)
+    return jax.enable_x64(own_code or in_float64())
 
 
 def _resolved(agent: Agent | str) -> Agent:

@@ -17,7 +17,7 @@ from induct.experiments.cluster import on_cluster
 from induct.experiments.loop import History, interact, lanes
 from induct.experiments.schedule import Replan
 from induct.experiments.stepping import Simulator
-from induct.inference.parallel import Progress, in_threads
+from induct.inference.parallel import Progress, in_float64, in_threads
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Job:
     seeds: Sequence[int]
     records: Int[np.ndarray, "records"]
     keep_policies: bool
-    x64: bool = field(default_factory=lambda: jax.config.jax_enable_x64)
+    x64: bool = field(default_factory=in_float64)
 
     @property
     def steps(self) -> int:

@@ -17,6 +17,11 @@ class _Cancelled(Exception):
     pass
 
 
+def in_float64() -> bool:
+    """JAX's setting, which is local to a thread."""
+    return jax.dtypes.canonicalize_dtype(float).itemsize == 8
+
+
 def cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1
@@ -26,7 +31,7 @@ def in_threads(
     work: Callable[[Job, Progress], Result], jobs: Iterable[Job], on_progress: Progress
 ) -> list[Result]:
     """`work(job, report)` of each job. After an error or Ctrl-C, the others stop at their next report."""
-    x64 = jax.config.jax_enable_x64  # The setting is local to a thread.
+    x64 = in_float64()
     stop = Event()
     errors: list[Exception] = []
 

@@ -74,7 +74,7 @@ class Evidence(NamedTuple):
     weighted: Float[Array, "..."]
     variance: Float[Array, "..."]
 
-    def draw(self, noise: Array, prior_mean: ArrayLike, prior_variance: ArrayLike) -> Array:
+    def draw(self, noise: Array, prior_mean: Array | float, prior_variance: Array | float) -> Array:
         spread = jnp.sqrt(1 / prior_variance + self.variance) * noise
         return (prior_mean / prior_variance + self.weighted + spread) / (
             1 / prior_variance + self.weight
