@@ -81,7 +81,7 @@ def make_entrant(
     if declared.structure.allowed is not None:
         allowed = np.array(space.allowed)
         allowed[: len(states)] &= declared.structure.allowed_actions(
-            states, actions, ~allowed[: len(states)].any(1)
+            states, actions, allowed[: len(states)].sum(1) == 0
         )
         for s in np.flatnonzero(np.asarray(space.allowed).any(1) & ~allowed.any(1))[:1].tolist():
             raise ValueError(

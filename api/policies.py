@@ -33,8 +33,8 @@ def read_policy(
     """A state that is not `required` may be left out, and then takes allowed actions uniformly."""
     if isinstance(policy, str) and policy == "uniform":
         return uniform(allowed)[None]
-    given = _as_array(policy, states, actions, allowed.any(1))
-    given = np.where(allowed.any(1)[:, None], given, 0)
+    acting = np.asarray(allowed.any(1))
+    given = np.where(acting[:, None], _as_array(policy, states, actions, acting), 0)
 
     def place(step: int, state: int) -> str:
         return f"state {states[state]!r}" + (f" at time {step}" if len(given) > 1 else "")
@@ -46,7 +46,7 @@ def read_policy(
     for t, s, a in np.argwhere((given > 0) & ~allowed)[:1].tolist():
         raise ValueError(f"The policy takes action {actions[a]!r}, not allowed in {place(t, s)}.")
     total = given.sum(-1)
-    for t, s in np.argwhere((total == 0) & required & allowed.any(1))[:1].tolist():
+    for t, s in np.argwhere((total == 0) & required & acting)[:1].tolist():
         raise ValueError(f"The policy has no action for {place(t, s)}: its probabilities sum to 0.")
     for t, s in np.argwhere((total > 0) & (abs(total - 1) > SUM_TOLERANCE))[:1].tolist():
         raise ValueError(

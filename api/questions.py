@@ -131,7 +131,7 @@ class Question:
                 np.where(choices.any(1, keepdims=True), choices, allowed)[None] * 1.0, True
             )
         else:
-            required = belief.choices(len(allowed), seen_only=True).any(1)[:n_labels]
+            required = belief.choices(len(allowed), seen_only=True)[:n_labels].sum(1) > 0
             array = read_policy(policy, belief.states, belief.actions, allowed[:n_labels], required)
             if len(array) > 1 and len(array) != self.horizon:
                 raise ValueError(

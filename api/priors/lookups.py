@@ -170,7 +170,8 @@ def refuse_where(
 ) -> None:
     """Raises for the first bad entry that matters: one of an allowed pair and a real next state."""
     allowed, exists = np.asarray(frame.space.allowed), np.asarray(frame.space.exists)
-    allowed = allowed.any(tuple(axis for axis in (0, 1) if bad.shape[axis] == 1), keepdims=True)
+    unused_axes = tuple(axis for axis in (0, 1) if bad.shape[axis] == 1)
+    allowed = np.asarray(allowed.any(unused_axes, keepdims=True))
     bad = bad & allowed[..., None] & (exists if bad.shape[2] > 1 else True)
     if bad.any():
         at = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
