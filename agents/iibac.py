@@ -19,7 +19,7 @@ from induct.models import variates
 from induct.models.linked import ByPair, ByState, Given, Linked
 from induct.models.mdp import MDP, RowValues
 from induct.models.pytree import pytree, static
-from induct.models.solvers import policy_value
+from induct.models.solvers import occupancy, policy_value
 from induct.models.space import Space
 from induct.models.value_priors import Empirical
 
@@ -131,10 +131,8 @@ class IIBAC(_ActorCritic):
         averaged over MDPs in proportion to how often they visit it.
         """
         policy, mdp, start = critique
-        chain = mdp.chain_matrix(policy.reshape(-1, 1))
-        system = jnp.eye(len(start)) - task.discount * chain.mT
-        occupancy = jax.vmap(jnp.linalg.solve, (0, None))(system, start)
-        weights = (occupancy / occupancy.sum(0))[..., None]
+        visits = occupancy(mdp, policy.reshape(-1, 1), task.discount, start[:, None]).T
+        weights = (visits / visits.sum(0))[..., None]
         advantage = _advantages(task, self._hopeful(task, mdp, policy), policy)
         mean = (weights * advantage).sum(0)
         score = mean / (jnp.sqrt((weights * (advantage - mean) ** 2).sum(0)) + 1e-30)

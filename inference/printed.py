@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from induct.inference.backward import Weights
 from induct.models import variates
-from induct.models.linalg import FEW, contract, cumulative, search, total
+from induct.models.linalg import FEW, contract, cumulative, search, total, triangular_factor
 from induct.models.mdp import MDP, Dense, RowPolicy, RowValues
 from induct.models.pytree import pytree, static
 from induct.models.table import Table
@@ -37,7 +37,7 @@ class Gaussian(NamedTuple):
         mean = contract("n,ns->s", weights, points)
         factor = jnp.sqrt(weights)[:, None] * (points - mean)
         # With few states a square factor does as well, and needs far fewer normal variates.
-        return cls(mean, jnp.linalg.qr(factor, "r") if len(mean) <= FEW else factor)
+        return cls(mean, triangular_factor(factor) if len(mean) <= FEW else factor)
 
     def sample(self, key: PRNGKeyArray, n: int) -> Float[Array, "n states"]:
         noise = variates.normal(key, (n, len(self.factor))).astype(self.factor.dtype)

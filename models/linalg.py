@@ -6,6 +6,7 @@ import operator
 
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_batching import sequential_vmap
 from jaxtyping import Array, Float, Int
 
 from induct.models.segments import take
@@ -67,3 +68,19 @@ def cumulative(values: Float[Array, "... terms"]) -> Float[Array, "... terms"]:
     within = within.reshape(*values.shape[:-1], -1, block)
     before = cumulative(within[..., -1]) - within[..., -1]
     return (within + before[..., None]).reshape(padded.shape)[..., :n]
+
+
+# jaxlib shares a batch of LAPACK calls among XLA's threads and waits for them. When as many programs
+# as there are threads do so at once, they wait for ever. These two take one matrix at a time.
+
+
+def solve_each(
+    matrices: Float[Array, "n size size"], targets: Float[Array, "n size"]
+) -> Float[Array, "n size"]:
+    return lax.map(lambda pair: jnp.linalg.solve(*pair), (matrices, targets))
+
+
+@sequential_vmap
+def triangular_factor(factor: Float[Array, "rank size"]) -> Float[Array, "size size"]:
+    """R with RᵀR = factorᵀ factor."""
+    return jnp.linalg.qr(factor, mode="r")

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from induct.models.linalg import solve_each
 from induct.models.mdp import MDP, Dense, RowPolicy, Values, greedy
 from induct.models.space import Space
 
@@ -50,7 +51,7 @@ def _solve(
 
     def direct() -> Values:
         matrix = jnp.eye(mdp.n_states) - discount * mdp.chain_matrix(policy)
-        return jnp.linalg.solve(matrix.mT if transposed else matrix, target.T[..., None])[..., 0].T
+        return solve_each(matrix.mT if transposed else matrix, target.T).T
 
     if mdp.n_states <= DIRECT_STATES:
         return direct()

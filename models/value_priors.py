@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
 from induct.models.distributions import Normal
+from induct.models.linalg import triangular_factor
 from induct.models.linked import ByPair, Given
 from induct.models.pytree import pytree, static
 
@@ -106,7 +107,7 @@ class Empirical:
     def fitted(self, q: Float[Array, "draws states actions"]) -> "Empirical":
         factor = (q - q.mean(0)).reshape(len(q), -1) / jnp.sqrt(len(q) - 1)
         if len(factor) > factor.shape[1]:
-            factor = jnp.linalg.qr(factor, mode="r")
+            factor = triangular_factor(factor)
         return replace(self, mean=q.mean(0), factor=factor)
 
     def __call__(self, given: Given) -> ByPair:

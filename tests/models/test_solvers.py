@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import baseline
 import jax
 import jax.numpy as jnp
@@ -46,3 +49,23 @@ def test_a_long_cycle_defeats_krylov_and_is_still_solved(x64, monkeypatch, fallb
 def test_cumulative(n):
     values = np.random.default_rng(n).random((3, n))
     np.testing.assert_allclose(jax.jit(cumulative)(values), values.cumsum(-1), rtol=1e-5)
+
+
+def test_many_large_batches_at_once_do_not_deadlock():
+    """In a process of its own, since a deadlock cannot be interrupted."""
+    program = """
+import jax, numpy as np
+from induct.inference.parallel import cores, in_threads
+from induct.models.mdp import MDP
+from induct.models.solvers import policy_value
+
+mdp = MDP.from_arrays(np.full((512, 32, 1, 32), 1 / 32), np.ones((512, 32, 1)))
+solve = jax.jit(lambda mdp: policy_value(mdp, np.ones((32, 1)), 0.5))
+print(round(np.mean(in_threads(lambda *_: np.mean(solve(mdp)), range(40 * cores()), int)), 3))
+"""
+    assert (
+        float(
+            subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120).stdout
+        )
+        == 2
+    )
