@@ -7,7 +7,7 @@ SOURCES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort)
 # The install links each source file, so it is made again when the list of files changes.
 STAMP := $(shell echo $(SOURCES) | cksum | cut -d' ' -f1)
 
-.PHONY: demo test test-examples notebooks lint
+.PHONY: demo test test-slow notebooks lint
 
 demo: $(VENV)/$(STAMP).user
 	$(BIN)/induct simulate nchain --policy uniform --steps 2000 --out out/log.csv
@@ -17,8 +17,8 @@ demo: $(VENV)/$(STAMP).user
 test: $(VENV)/$(STAMP).dev
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
-test-examples: $(VENV)/$(STAMP).dev
-	$(BIN)/pytest -q -n 2 -m examples
+test-slow: $(VENV)/$(STAMP).dev
+	$(BIN)/pytest -q -n 2 -m slow
 
 notebooks: $(VENV)/$(STAMP).notebooks
 	$(BIN)/jupyter lab notebooks

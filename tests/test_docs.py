@@ -17,7 +17,7 @@ def blocks(page):
 
 WITH_CODE = [
     PAGES[0],
-    *(pytest.param(page, marks=pytest.mark.examples) for page in PAGES[1:] if blocks(page)),
+    *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:] if blocks(page)),
 ]
 
 

@@ -46,7 +46,7 @@ def test_the_stored_outputs_are_clean(path):
         assert not re.search(r"/(tmp|home|Users)/|site-packages", text)
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 @each_notebook
 def test_it_runs_and_draws_its_pictures(path, tmp_path, monkeypatch):
     monkeypatch.delenv("XLA_FLAGS")

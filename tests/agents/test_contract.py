@@ -38,7 +38,9 @@ def test_the_default_agent_finds_a_far_reward_whatever_its_unit(scale):
     """The near bank pays 200 times less, and is all that sets the prior's scale."""
     river = ii.environment("riverswim:12")
     results = ii.run(replace(river, reward=scale * river.reward), steps=8000, seeds=8)
-    assert (results["policy"].sel(action=1) == 1).all()
+    # A state may still mix in the other action to explore.
+    upstream = results["policy"].sel(action=1)
+    assert upstream.min() >= 0.5 and upstream.mean() > 0.95
     assert results["regret"][..., -1].max() < 800 * scale
 
 

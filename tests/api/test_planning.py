@@ -111,7 +111,7 @@ def test_bad_objectives(objective):
         ii.plan(CHAIN, discount=0.9, objective=objective)
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 def test_iibac_plans_too():
     assert (
         ii.plan(CHAIN, discount=0.9, planner="iibac", folds=2).policy["action"].tolist() == [0] * 5

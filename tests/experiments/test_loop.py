@@ -31,7 +31,8 @@ def test_stretches_tile_the_run(steps, replan, longest):
 
 
 @pytest.mark.parametrize(
-    ("agent", "steps"), [("psrl", 3000), ("bbi-coupled", 400), ("bbi-paper", 100)]
+    ("agent", "steps"),
+    [("psrl", 3000), ("bbi-coupled", 400), pytest.param("bbi-paper", 100, marks=pytest.mark.slow)],
 )
 def test_regret_is_distributed_as_the_baselines(agent, steps):
     ours = ii.run("nchain", agent, steps=steps, seeds=96, prior="paper")["regret"][0, :, -1]

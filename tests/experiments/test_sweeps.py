@@ -60,6 +60,7 @@ def test_a_killed_sweep_resumes_and_other_settings_are_refused(tmp_path, undistu
             ii.run(**SWEEP | other, out=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_same_results(tmp_path, undisturbed):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -98,7 +99,7 @@ def test_smoothing_is_the_exponential_mean_of_the_rewards():
     np.testing.assert_allclose(smoothed_reward(results, 7), expected)
 
 
-@pytest.mark.examples
+@pytest.mark.slow
 def test_reproduce_draws_both_figures_and_tabulates_its_runs(tmp_path):
     left_out = [
         "doubleloop",

@@ -83,6 +83,7 @@ def nuts():
     return np.hstack([latent, value])
 
 
+@pytest.mark.slow
 def test_smc_agrees_with_nuts_and_with_importance_sampling_on_the_evidence(nuts):
     ours, tree = pooled(small_prior(), "2b", ["latent_value", "value"], 2, estimator="smc")
     assert_same_moments(ours, nuts)
@@ -98,6 +99,7 @@ def test_smc_agrees_with_nuts_and_with_importance_sampling_on_the_evidence(nuts)
         assert_same_moments(prior, nuts[:, :3])
 
 
+@pytest.mark.slow
 def test_3b_averaged_row_by_row_agrees_with_nuts(nuts):
     names = ["latent_value", "value"]
     ours, tree = pooled(small_prior(samples=64), "3b", names, estimator="importance")
@@ -112,6 +114,7 @@ def test_calibration(method, link):
     assert all(is_uniform(column) for column in ranks.T)
 
 
+@pytest.mark.slow
 def test_thin_weights_lead_to_smc_and_to_a_warning_if_it_is_declined():
     log = pd.concat([LOG] * 100)
     tree = evaluated(small_prior(), "3b", log)

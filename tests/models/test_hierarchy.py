@@ -44,7 +44,7 @@ def test_tables_have_the_moments_of_their_coins():
     assert_mean((drawn - mean) ** 2, variance)
 
 
-@pytest.mark.parametrize("online", [False, True])
+@pytest.mark.parametrize("online", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_gibbs_and_sparse_draws_agree_with_importance_sampling_of_the_numpyro_model(x64, online):
     """The model's own prior draws, weighted by its likelihood, share no code with the sampler."""
     units = Units(*jnp.array([0.5, 1.2, 0.6]))
