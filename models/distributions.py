@@ -32,8 +32,7 @@ class Beta(dist.Beta):
 class CountDirichlet(dist.Dirichlet):
     """Dirichlet(prior + counts), for counts that are sparse.
 
-    Before normalising, a row is Gamma(count) where there are counts, plus Gamma(prior) everywhere,
-    and Gamma(1/2) is half a squared normal.
+    Before normalising, a row is Gamma(count) where there are counts, plus Gamma(prior) everywhere.
     An entry whose prior is 0 is outside the support.
 
     Args:
@@ -68,7 +67,7 @@ class CountDirichlet(dist.Dirichlet):
         prior = self.prior if self.prior.ndim == 1 else self.prior.reshape(shape[1:])
 
         def jeffreys() -> Array:
-            return (variates.normal(prior_key, shape) ** 2 * prior).astype(float)
+            return variates.half_gamma(prior_key, prior > 0, shape).astype(float)
 
         def general() -> Array:
             # Small concentrations underflow, so a row with no counts is scaled by its largest entry.

@@ -7,12 +7,15 @@ float32 resolution. One key serves several independent calls if their `stream` d
 
 import functools
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from scipy import special
 
 Shape = tuple[int, ...]
 Stream = int | Int[Array, ""]
@@ -47,57 +50,79 @@ _ABOVE = (1.03265203e-05, 0.00107521324, 0.0131250642, 0.0992929439, 0.489372936
 _BELOW = (0.000117814196, 0.00296108836, 0.0324833143, 0.128669492, 1.0)
 
 
+def _polynomial(highest_first: Sequence[Any], x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    return functools.reduce(lambda sum, coefficient: sum * x + coefficient, highest_first)
+
+
 def normal_quantile(level: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """For levels that `uniform` can give."""
     w = -jnp.log(4 * level * (1 - level))
-    above, below = (functools.reduce(lambda sum, c: sum * w + c, cs) for cs in (_ABOVE, _BELOW))
-    return (2 * level - 1) * above / below
+    return (2 * level - 1) * _polynomial(_ABOVE, w) / _polynomial(_BELOW, w)
 
 
 def normal(key: PRNGKeyArray, shape: Shape, stream: Stream = 0) -> Float[Array, "..."]:
-    return normal_quantile(uniform(key, shape, stream))
+    # Two short flat loops fill the processor's pipeline better than one long one.
+    level = lax.optimization_barrier(uniform(key, (math.prod(shape),), stream))
+    return lax.optimization_barrier(normal_quantile(level)).reshape(shape)
 
 
-def _cubic_remainder(t: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """log(1 + t) less its cubic, by series where subtracting would cancel."""
-    series = t**4 * (-1 / 4 + t * (1 / 5 + t * (-1 / 6 + t * (1 / 7 - t / 8))))
-    return jnp.where(abs(t) < 0.1, series, jnp.log(1 + t) - t + t * t / 2 - t**3 / 3)
+def half_gamma(key: PRNGKeyArray, present: Bool[Array, "..."], shape: Shape) -> Float[Array, "..."]:
+    """Gamma(1/2), which is half a squared normal, where `present`, and 0 elsewhere."""
+    level = lax.optimization_barrier(jnp.where(present, uniform(key, shape), 0.5))
+    return lax.optimization_barrier(normal_quantile(level.ravel()) ** 2 / 2).reshape(shape)
 
 
-def _gamma_from_one(key: PRNGKeyArray, alpha: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Marsaglia and Tsang's rejection sampler, for alpha >= 1, on the whole array at once."""
-    d = alpha - 1 / 3
+# From this shape on, a polynomial gives the gamma quantile: no loop, unlike a rejection sampler.
+_LARGE_SHAPE = 3
+_DEGREES = (10, 8, 6, 4, 2)
 
-    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        stream, drawn = state
-        t = normal(key, d.shape, stream) * lax.rsqrt(9 * d)
-        log_u = jnp.log(uniform(key, d.shape, stream + 1))
-        proposal = jnp.where((t > -1) & (log_u < 3 * d * _cubic_remainder(t)), d * (1 + t) ** 3, -1)
-        return stream + 2, jnp.where(drawn < 0, proposal, drawn)
 
-    # Gamma(1) needs no rejection, and a NaN must not loop for ever.
-    exponential = -jnp.log(uniform(key, d.shape, 1))
-    start = jnp.where((alpha > 1) & (alpha < jnp.inf), -1, alpha * exponential)
-    return lax.while_loop(lambda state: state[1].min() < 0, attempt, (jnp.int32(2), start))[1]
+@functools.cache
+def _cube_root_series() -> list[list[float]]:
+    """c with (quantile / α)^(1/3) = 1 + Σ c[k][i] α^-k (z / √α)^i: Wilson and Hilferty's, carried on."""
+    grid = np.meshgrid(np.sin(np.linspace(0.03, np.pi / 2, 24)), np.cos(np.linspace(0, np.pi, 60)))
+    sd, z = grid[0].ravel() / _LARGE_SHAPE**0.5, 5.3 * grid[1].ravel()
+    excess = np.cbrt(special.gammaincinv(sd**-2, special.ndtr(z)) * sd**2) - 1
+    powers = [(k, i) for k, degree in enumerate(_DEGREES) for i in range(degree + 1)][1:]
+    terms = np.array([sd ** (2 * k) * (z * sd) ** i for k, i in powers])
+    weight = np.exp(-(z**2) / 5) / sd
+    fitted = np.append(0, np.linalg.lstsq((terms * weight).T, excess * weight)[0])
+    return [row.tolist() for row in np.split(fitted, np.cumsum(np.add(_DEGREES, 1))[:-1])]
+
+
+def gamma_quantile(alpha: Float[Array, "*shape"], z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The quantile at the level of the normal score z, to 1e-6 in that level, for alpha >= 3."""
+    sd = lax.rsqrt(alpha)
+    rows = [_polynomial(row[::-1], z * sd) for row in _cube_root_series()]
+    excess = _polynomial(rows[::-1], sd * sd)
+    return alpha + alpha * excess * (3 + excess * (3 + excess))
 
 
 def _gamma_parts(
     key: PRNGKeyArray, alpha: ArrayLike, shape: Shape
-) -> tuple[Float[Array, "..."], Float[Array, "..."]]:
-    """Gamma(alpha) as x * exp(y), by Gamma(alpha) = Gamma(alpha + 1) U^(1 / alpha) below one."""
-    alpha = jnp.broadcast_to(jnp.asarray(alpha, jnp.float32), shape)
-    small = alpha < 1
-    shrink = jnp.where(small, jnp.log(uniform(key, shape)) / alpha, 0.0)
-    return _gamma_from_one(key, alpha + small), shrink
+) -> tuple[Float[Array, "..."], Float[Array, "..."] | float]:
+    """Gamma(alpha) as x exp(y), flat. A small shape is raised by Gamma(α) = Gamma(α + 1) U^(1/α)."""
+    whole = jnp.issubdtype(jnp.result_type(alpha), jnp.integer)
+    alpha = lax.optimization_barrier(jnp.broadcast_to(jnp.asarray(alpha, jnp.float32), shape).ravel())
+    z = lax.optimization_barrier(normal(key, alpha.shape))
+    steps = [(alpha + k, uniform(key, alpha.shape, k + 1)) for k in range(_LARGE_SHAPE)]
+    if whole:
+        # A small count is a sum of as many exponentials, which takes one logarithm in all.
+        product = math.prod(jnp.where(k < alpha, u, 1) for k, (_, u) in enumerate(steps[:-1]))
+        small = lax.optimization_barrier(abs(jnp.log(product)))
+        return jnp.where(alpha < _LARGE_SHAPE, small, gamma_quantile(alpha, z)), 0.0
+    shrink = sum(jnp.where(at < _LARGE_SHAPE, jnp.log(u) / at, 0) for at, u in steps)
+    raised = alpha + jnp.maximum(jnp.ceil(_LARGE_SHAPE - alpha), 0)
+    return lax.optimization_barrier((gamma_quantile(raised, z), shrink))
 
 
 def gamma(key: PRNGKeyArray, alpha: ArrayLike, shape: Shape) -> Float[Array, "..."]:
     """Gamma(alpha, 1). Gamma(0) is 0, and a tiny alpha underflows to it: see `log_gamma`."""
     body, shrink = _gamma_parts(key, alpha, shape)
-    return (body * jnp.exp(shrink)).astype(float)
+    return lax.optimization_barrier(body * jnp.exp(shrink)).astype(float).reshape(shape)
 
 
 def log_gamma(key: PRNGKeyArray, alpha: ArrayLike, shape: Shape) -> Float[Array, "..."]:
     """The logarithm of Gamma(alpha, 1), finite for any positive alpha."""
     body, shrink = _gamma_parts(key, alpha, shape)
-    return (jnp.log(body) + shrink).astype(float)
+    return lax.optimization_barrier(jnp.log(body) + shrink).astype(float).reshape(shape)

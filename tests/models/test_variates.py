@@ -33,13 +33,29 @@ def test_normal_quantile_is_exact_to_float32():
     np.testing.assert_allclose(ours, special.ndtri(levels), rtol=2e-6)
 
 
-@pytest.mark.parametrize("alpha", [0.1, 0.5, 1.0, 1.01, 2.0, 37.5, 1e4, 1e7])
+@pytest.mark.parametrize("alpha", [0.1, 0.5, 1.0, 1.01, 2.0, 2.99, 37.5, 1e4, 1e7, 1, 2, 3, 50])
 def test_gamma(alpha):
     assert_follows(gamma(alpha), stats.gamma(alpha))
 
 
-def test_gamma_of_nothing_is_zero_and_of_nan_does_not_hang():
+def test_gamma_quantile_is_within_a_millionth_of_its_level():
+    alpha, z = np.meshgrid(np.geomspace(3, 100, 97), np.linspace(-5.3, 5.3, 401))
+    with jax.enable_x64(True):
+        ours = np.asarray(variates.gamma_quantile(alpha**2 / 3, z))
+    level = special.gammainc(alpha**2 / 3, ours)
+    np.testing.assert_allclose(level, special.ndtr(z), atol=1e-6)
+    np.testing.assert_allclose(np.minimum(level, 1 - level), special.ndtr(-abs(z)), rtol=0.01)
+
+
+def test_half_gamma_is_zero_where_absent():
+    drawn = variates.half_gamma(KEY, np.array([True, False]), (N, 2))
+    assert_follows(drawn[:, 0], stats.gamma(0.5))
+    assert not drawn[:, 1].any()
+
+
+def test_gamma_of_nothing_is_zero_and_of_nan_is_nan():
     assert not gamma(0.0).any()
+    assert not gamma(0).any()
     assert np.isnan(gamma(np.nan)).all()
 
 
