@@ -1,14 +1,18 @@
 """Bayesian Backwards Induction, Algorithm 1."""
 
+from functools import partial
+
 import jax
-from jaxtyping import Array, PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
 from induct.agents.base import ModelBased, Policy, Task
 from induct.agents.objectives import Mean, Objective
-from induct.inference.backward import Choice, Weights, backward_pass
+from induct.inference.backward import Choice, Coupled, Stage, Weights, backward_pass, pass_until
 from induct.inference.methods import induction_for
 from induct.inference.posterior import MDPPosterior
-from induct.models.mdp import RowPolicy, RowValues, greedy
+from induct.models.control import drift, is_settled
+from induct.models.mdp import MDP, RowPolicy, RowValues, Values, greedy
 from induct.models.pytree import pytree, static
 from induct.models.rows import Rows
 from induct.models.space import Space
@@ -21,6 +25,14 @@ def choose_by(objective: Objective, rows: Rows, space: Space) -> Choice:
         return greedy(rows, space, objective(q, weights))[:, None]
 
     return choose
+
+
+def _mean_is_settled(
+    mdp: MDP, task: Task, later: Values, stage: Stage, left: Int[Array, ""]
+) -> Bool[Array, ""]:
+    """Whether the stages left would all choose as this one did."""
+    reach = drift(later, stage.psi) * jnp.minimum(left, jnp.divide(1, 1 - task.discount))
+    return is_settled(mdp, task.space, Mean()(stage.q, stage.weights), stage.policy[:, 0], reach)
 
 
 @pytree
@@ -48,5 +60,9 @@ class BBI(ModelBased):
             task.linked,
         )
         choose = choose_by(self.objective, rows, task.space)
-        first, _ = backward_pass(pass_key, induction, self.horizon, choose)
+        if isinstance(induction, Coupled) and isinstance(self.objective, Mean):
+            is_final = partial(_mean_is_settled, induction.mdp, task)
+            first = pass_until(pass_key, induction, self.horizon, choose, is_final)
+        else:
+            first, _ = backward_pass(pass_key, induction, self.horizon, choose)
         return None, first.policy.reshape(task.space.allowed.shape)

@@ -5,8 +5,8 @@ from jaxtyping import PRNGKeyArray
 
 from induct.agents.base import ModelBased, Policy, Task
 from induct.inference.posterior import MDPPosterior
+from induct.models.control import optimal_policy
 from induct.models.pytree import pytree
-from induct.models.solvers import optimal_policy
 
 
 @pytree
@@ -21,6 +21,6 @@ class PSRL(ModelBased):
         previous = memory * task.space.allowed
         valid = previous.sum(1, keepdims=True) > 0.999
         start = jnp.where(valid, previous, task.space.uniform_policy())
-        best, _ = optimal_policy(posterior.draw(key, 1), task.space, task.discount, start.ravel())
+        best = optimal_policy(posterior.draw(key, 1), task.space, task.discount, start.ravel())
         policy = best.reshape(memory.shape)
         return policy, policy

@@ -1,5 +1,6 @@
 """The paper's experiments. Each agent in each environment is a sweep of its own, which resumes."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -75,10 +76,12 @@ def reproduce(
 
     def swept(figure: str, name: str, agent: str, runs: int, **options: Any) -> xr.Dataset:
         print(f"{figure}: {agent} on {name}, {runs} runs of {options['steps']:,} steps", flush=True)
-        out = folder / figure / name / f"{agent}-{runs}"
-        return run(
+        out, started = folder / figure / name / f"{agent}-{runs}", time.perf_counter()
+        results = run(
             name, agent, seeds=runs, prior=_prior(agent), out=out, scheduler=scheduler, **options
         )
+        print(f"  took {time.perf_counter() - started:.0f} s", flush=True)
+        return results
 
     panels: dict[str, dict[str, xr.Dataset]] = {}
     for name, (steps, runs) in (QUICK if quick else PROTOCOL).items():

@@ -4,15 +4,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
+from scipy.sparse import csr_array
 
 from induct.environments.tabular import Environment
+from induct.models.control import policy_iteration
 from induct.models.kernels import Listed
 from induct.models.mdp import MDP
 from induct.models.rows import Rows
-from induct.models.solvers import optimal_policy, policy_value
+from induct.models.solvers import policy_value
 from induct.models.space import Space
 
 MAX_SWEEPS = 100_000
+SWEEPS_BETWEEN_CHECKS = 10
 PairValues = Float[np.ndarray, "states actions"]
 StateValues = Float[np.ndarray, "states"]
 
@@ -28,7 +31,7 @@ def _as_mdp(env: Environment) -> tuple[MDP, Space]:
 
 
 _policy_value = jax.jit(policy_value)
-_optimal_policy = jax.jit(optimal_policy)
+_policy_iteration = jax.jit(policy_iteration)
 
 
 def true_value(env: Environment, policy: PairValues, discount: float) -> StateValues:
@@ -43,17 +46,30 @@ def optimum(env: Environment, discount: float) -> tuple[PairValues, StateValues]
     with jax.enable_x64(True):
         mdp, space = _as_mdp(env)
         uniform = env.allowed / np.maximum(env.allowed.sum(1, keepdims=True), 1)
-        policy, values = _optimal_policy(mdp, space, float(discount), uniform.ravel())
+        policy, values = _policy_iteration(
+            mdp, space, float(discount), uniform.ravel(), np.zeros((len(uniform), 1))
+        )
         return np.asarray(policy).reshape(uniform.shape), np.asarray(values)[:, 0]
 
 
-def _backup(env: Environment, values: StateValues) -> PairValues:
-    future = np.where(env.terminated, 0, values[env.next_state])
-    return np.where(env.allowed, (env.probability * (env.reward + future)).sum(-1), -np.inf)
+class _Undiscounted:
+    """Backups at discount 1. Actions come first, since NumPy is slow to reduce a short last axis."""
 
+    def __init__(self, env: Environment) -> None:
+        n_states, n_actions, slots = env.probability.shape
+        chance, after = (
+            x.swapaxes(0, 1).ravel() for x in (env.probability * ~env.terminated, env.next_state)
+        )
+        row_starts = np.arange(0, chance.size + 1, slots)
+        self.transition = csr_array((chance, after, row_starts), (n_actions * n_states, n_states))
+        self.reward = np.where(env.allowed, env.expected_reward, -np.inf).T.copy()
+        self.acting = env.allowed.any(1)
 
-def _best(env: Environment, worth: PairValues) -> StateValues:
-    return np.where(env.allowed.any(1), worth.max(1), 0)
+    def q(self, values: StateValues) -> Float[np.ndarray, "actions states"]:
+        return self.reward + (self.transition @ values).reshape(self.reward.shape)
+
+    def best(self, values: StateValues) -> StateValues:
+        return np.where(self.acting, self.q(values).max(0), 0)
 
 
 def gain_and_gaps(env: Environment) -> tuple[float, PairValues] | None:
@@ -63,17 +79,20 @@ def gain_and_gaps(env: Environment) -> tuple[float, PairValues] | None:
     """
     if env.episodic:
         return None
-    acting, unit = env.allowed.any(1), abs(env.reward).max()
-    bias, before = np.zeros(len(env.states)), np.full(len(env.states), np.inf)
-    for _ in range(MAX_SWEEPS):
+    backup, unit = _Undiscounted(env), abs(env.reward).max()
+    bias, before = np.zeros(len(env.states)), np.full(1, np.inf)
+    for _ in range(MAX_SWEEPS // SWEEPS_BETWEEN_CHECKS):
         # Halving the steps makes the chain aperiodic, and leaves the gain and the gaps as they are.
-        worth = _backup(env, bias / 2) - bias[:, None] / 2
-        gains = _best(env, worth)
-        if np.ptp(gains[acting]) <= 1e-11 * unit:
-            return float(gains[acting].mean()), np.where(env.allowed, gains[:, None] - worth, 0)
-        if abs(gains - before).max() <= 1e-15 * unit:
+        for _ in range(SWEEPS_BETWEEN_CHECKS):
+            bias = bias / 2 + backup.best(bias / 2)
+        bias -= bias[backup.acting].mean()
+        best = backup.best(bias / 2)
+        gains = (best - bias / 2)[backup.acting]
+        if np.ptp(gains) <= 1e-11 * unit:
+            return float(gains.mean()), np.where(env.allowed, (best - backup.q(bias / 2)).T, 0)
+        if abs(gains - before).max() <= 1e-14 * unit:
             return None
-        bias, before = bias + gains - gains[acting].mean(), gains
+        before = gains
     return None
 
 
@@ -82,14 +101,14 @@ def optimal_returns(env: Environment) -> Float[np.ndarray, "steps states"] | Non
 
     With no time limit there is one row, which holds at every step.
     """
-    values = [np.zeros(len(env.states))]
+    backup, values = _Undiscounted(env), [np.zeros(len(env.states))]
     if env.time_limit is not None:
         for _ in range(env.time_limit):
-            values.append(_best(env, _backup(env, values[-1])))
+            values.append(backup.best(values[-1]))
         return np.array(values[::-1])
     current = values[0]
     for _ in range(MAX_SWEEPS):
-        previous, current = current, _best(env, _backup(env, current))
+        previous, current = current, backup.best(current)
         if abs(current - previous).max() <= 1e-11 * abs(env.reward).max():
             return current[None]
     return None

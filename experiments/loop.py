@@ -9,12 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from induct.agents.base import Agent, Policy, Task, require_valid_policy
 from induct.experiments.schedule import STRETCHES, Chunk, Replan, chunks
 from induct.experiments.stepping import Position, Simulator
 from induct.inference.errors import require_no_divergence
+from induct.inference.parallel import on_cpu
 
 # Agents that need the order of transitions get them in batches of at most this many.
 ORDERED_BATCH = 256
@@ -49,11 +50,14 @@ class History(NamedTuple):
 
 
 def lanes(task: Task) -> int:
-    """How many seeds share a compiled call, which pays only where the MDP is small.
+    """How many seeds share a compiled call. On a CPU, sharing pays only where the MDP is small.
 
     It does not depend on how many seeds are wanted: a seed must meet the same arithmetic always.
     """
-    return 8 if task.space.n_pairs * task.space.n_states <= 512 else 1
+    entries = task.space.n_pairs * task.space.n_states
+    if on_cpu():
+        return 8 if entries <= 512 else 1
+    return 32 if entries <= 2**19 else 1
 
 
 def _over_lanes(function: Callable[..., Any], runs: Any) -> Any:
@@ -94,10 +98,8 @@ def _advance(
         due = jnp.asarray(chunk.replans)[i]
         runs = lax.cond(due, partial(_over_lanes, partial(replan, time)), lambda runs: runs, runs)
         edges = _over_lanes(world.edges, runs.policy)
-        # One seed at a time: XLA compiles a scalar loop into a single tight function.
-        position, outcome, count = lax.map(
-            lambda lane: world.walk(lane[0], lane[1], lane[2], time, length, capacity),
-            (runs.world_key, edges, runs.position),
+        position, outcome, count = world.walk(
+            runs.world_key, edges, runs.position, time, length, capacity
         )
         state = _over_lanes(
             lambda lane: agent.observe(task, lane[0], world.transitions(*lane[1:])),
@@ -118,21 +120,22 @@ def interact(
     agent: Agent,
     task: Task,
     world: Simulator,
-    gaps: Float[np.ndarray, "outcomes"],
+    gaps: Float[ArrayLike, "outcomes"],
     seeds: Sequence[int],
     records: Int[np.ndarray, "records"],
     replan: Replan,
     keep_policies: bool = False,
     on_progress: Callable[[int], Any] = lambda steps: None,
 ) -> History:
-    """Runs up to `lanes(task)` seeds to the last recorded step."""
+    """Runs the seeds side by side, to the last recorded step."""
     capacity: int | None = None
     if not getattr(agent, "ignores_order", False):
         capacity = ORDERED_BATCH
     if isinstance(replan, int) and replan <= min(world.reward.size, ORDERED_BATCH):
         capacity = replan
-    runs = _begin(agent, task, world, np.resize(np.array(seeds, np.uint32), lanes(task)))
-    totals = np.zeros((2, lanes(task)))
+    width = max(lanes(task), len(seeds))
+    runs = _begin(agent, task, world, np.resize(np.array(seeds, np.uint32), width))
+    totals, gaps = np.zeros((2, width)), jnp.asarray(gaps)
     recorded = []
     for chunk in chunks(records, replan, capacity):
         runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity, keep_policies)

@@ -1,7 +1,9 @@
 """Compiled simulation of a policy in a tabular environment."""
 
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -9,13 +11,16 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from induct.agents.base import Policy
 from induct.environments.tabular import Environment
+from induct.inference.parallel import on_cpu
 from induct.models import variates
-from induct.models.linalg import search
+from induct.models.linalg import FEW, cumulative, search
 from induct.models.pytree import pytree, static
 from induct.models.segments import take
 from induct.models.table import Transitions
 
 NO_LIMIT = np.iinfo(np.int32).max
+# Each turn of a loop makes a GPU wait for the host, so there a turn takes this many steps.
+UNROLLED_STEPS = 32
 
 
 class Position(NamedTuple):
@@ -28,7 +33,10 @@ class Position(NamedTuple):
 
 def _upper_edges(probability: Float[Array, "... choices"]) -> Float[Array, "... choices"]:
     """Cumulative probabilities, with 2 from the last possible choice on, whatever the rounding."""
-    total = jnp.cumsum(probability, -1)
+    total = cumulative(probability)
+    if probability.shape[-1] > FEW:
+        # Sums taken in blocks could round an impossible choice to a sliver of chance.
+        total = lax.cummax(jnp.where(probability > 0, total, 0), probability.ndim - 1)
     index = jnp.arange(probability.shape[-1])
     last = jnp.where(probability > 0, index, 0).max(-1, keepdims=True)
     return jnp.where(index >= last, 2, total / total[..., -1:])
@@ -88,31 +96,55 @@ class Simulator:
 
     def walk(
         self,
-        key: PRNGKeyArray,
-        edges: Float[Array, "outcomes"],
+        keys: PRNGKeyArray,
+        edges: Float[Array, "lanes outcomes"],
         at: Position,
         time: Array,
         length: Array,
         capacity: int | None,
-    ) -> tuple[Position, Int[Array, "batch"], Int[Array, "batch"]]:
-        """`length` steps from `time`, as outcomes and their counts.
+    ) -> tuple[Position, Int[Array, "lanes batch"], Int[Array, "lanes batch"]]:
+        """`length` steps from `time` in each lane, as outcomes and their counts.
 
         They are in order and padded to `capacity`, or pooled if that is None.
         """
-
-        def advance(i: Array, state: tuple[Position, Array]) -> tuple[Position, Array]:
-            at, record = state
-            at, outcome = self.step(key, time + i, edges, at)
-            index, value = (
-                (outcome, take(record, outcome) + 1) if capacity is None else (i, outcome)
-            )
-            return at, lax.dynamic_update_index_in_dim(record, value, index, 0)
-
         index = jnp.arange(capacity or self.reward.size, dtype=jnp.int32)
-        at, record = lax.fori_loop(jnp.int32(0), length, advance, (at, jnp.zeros_like(index)))
-        if capacity is None:
-            return at, index, record
-        return at, record, (index < length).astype(jnp.int32)
+        Walked = tuple[Position, Array]
+
+        def step_by_step(key: PRNGKeyArray, edges: Array, at: Position) -> Walked:
+            def advance(i: Array, state: Walked) -> Walked:
+                at, outcome = self.step(key, time + i, edges, state[0])
+                place, value = (
+                    (outcome, take(state[1], outcome) + 1) if capacity is None else (i, outcome)
+                )
+                return at, lax.dynamic_update_index_in_dim(state[1], value, place, 0)
+
+            return lax.fori_loop(jnp.int32(0), length, advance, (at, jnp.zeros_like(index)))
+
+        def in_blocks(key: PRNGKeyArray, edges: Array, at: Position) -> Walked:
+            def step_if_due(at: Position, i: Array) -> Walked:
+                moved, outcome = self.step(key, time + i, edges, at)
+                return jax.tree.map(partial(jnp.where, i < length), moved, at), outcome
+
+            def advance(block: Array, state: Walked) -> Walked:
+                i = block * UNROLLED_STEPS + jnp.arange(UNROLLED_STEPS, dtype=jnp.int32)
+                at, outcome = lax.scan(step_if_due, state[0], i, unroll=True)
+                place, value = (outcome, 1) if capacity is None else (i, outcome)
+                return at, state[1].at[place].add(value * (i < length), mode="drop")
+
+            blocks = -(-length // UNROLLED_STEPS)
+            return lax.fori_loop(jnp.int32(0), blocks, advance, (at, jnp.zeros_like(index)))
+
+        if on_cpu():
+            # One seed at a time: XLA compiles a scalar loop into a single tight function.
+            at, record = lax.map(lambda lane: step_by_step(*lane), (keys, edges, at))
+        else:
+            at, record = jax.vmap(in_blocks)(keys, edges, at)
+        each = jnp.broadcast_to(index, record.shape)
+        return (
+            (at, each, record)
+            if capacity is None
+            else (at, record, (each < length).astype(jnp.int32))
+        )
 
     def transitions(self, outcome: Int[Array, "batch"], count: Int[Array, "batch"]) -> Transitions:
         """As the agent sees them: a terminated outcome leads to the extra, terminal state."""

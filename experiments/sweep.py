@@ -31,7 +31,7 @@ class Entrant:
 class Job:
     """The seeds of one agent that share a compiled call."""
 
-    name: str
+    index: int
     entrant: Entrant
     env: Environment
     gaps: Float[np.ndarray, "states actions"]
@@ -39,6 +39,11 @@ class Job:
     records: Int[np.ndarray, "records"]
     keep_policies: bool
     x64: bool = field(default_factory=in_float64)
+
+    @property
+    def names(self) -> list[str]:
+        """One checkpoint for each seed, since other devices group seeds otherwise."""
+        return [f"{self.index}-seed{seed}" for seed in self.seeds]
 
     @property
     def steps(self) -> int:
@@ -75,13 +80,15 @@ def _episodic_regret(
 def _finish(
     jobs: Sequence[Job], checkpoints: Checkpoints, scheduler: str | None, on_progress: Progress
 ) -> list[Any]:
-    done: dict[str, Any] = {job.name: checkpoints.load(job.name) for job in jobs}
-    waiting = [job for job in jobs if done[job.name] is None]
+    done: dict[str, Any] = {name: checkpoints.load(name) for job in jobs for name in job.names}
+    waiting = [job for job in jobs if any(done[name] is None for name in job.names)]
     on_progress(sum(job.steps for job in jobs) - sum(job.steps for job in waiting))
 
     def keep(job: Job, history: History) -> None:
-        checkpoints.save(job.name, history)
-        done[job.name] = history
+        for name, *columns in zip(job.names, *history, strict=True):
+            if done[name] is None:
+                checkpoints.save(name, columns)
+                done[name] = columns
 
     if scheduler is None:
         in_threads(lambda job, report: keep(job, job.run(report)), waiting, on_progress)
@@ -106,7 +113,7 @@ def sweep(
     gaps = np.zeros(env.allowed.shape) if optimum is None else optimum[1]
     jobs = [
         Job(
-            f"{index}-{first}",
+            index,
             entrant,
             env,
             gaps,
@@ -118,7 +125,7 @@ def sweep(
         for first in range(0, len(seeds), lanes(entrant.task))
     ]
     histories = _finish(jobs, checkpoints, scheduler, on_progress)
-    history = History(*(np.concatenate(column) for column in zip(*histories, strict=True)))
+    history = History(*(np.stack(column) for column in zip(*histories, strict=True)))
 
     def by_run(values: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
         return ("agent", "seed", *dims), values.reshape(

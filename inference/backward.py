@@ -1,13 +1,15 @@
 """The backward pass of Eq. 2, which every finite-horizon method and BBI share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
+from induct.models.control import STRIDE
 from induct.models.mdp import MDP, RowPolicy, RowValues, Values
 from induct.models.pytree import pytree
 
@@ -39,6 +41,19 @@ class Stage(NamedTuple):
     policy: RowPolicy
 
 
+def _stage(key: PRNGKeyArray, induction: Induction, choose: Choice, psi: Any, step: Array) -> Stage:
+    backup_key, advance_key = jax.random.split(jax.random.fold_in(key, step))
+    q, weights, work = induction.backup(backup_key, psi)
+    # The barriers keep XLA from computing these again for each of their uses.
+    q, weights = lax.optimization_barrier((q, weights))
+    policy = lax.optimization_barrier(choose(step, q, weights))
+    return Stage(induction.advance(advance_key, work, q, policy), q, weights, policy)
+
+
+def _beyond_last(stage: Callable[[Any, Array], Stage], psi: Any) -> Stage:
+    return jax.tree.map(jnp.zeros_like, jax.eval_shape(stage, psi, jnp.int32(0)))._replace(psi=psi)
+
+
 def backward_pass(
     key: PRNGKeyArray,
     induction: Induction,
@@ -47,23 +62,35 @@ def backward_pass(
     keep: Callable[[Stage], Any] = lambda stage: None,
 ) -> tuple[Stage, Any]:
     """The first step's stage, and `keep` of every stage, stacked with the first step first."""
-
-    def stage(psi: Any, step: Array) -> Stage:
-        backup_key, advance_key = jax.random.split(jax.random.fold_in(key, step))
-        q, weights, work = induction.backup(backup_key, psi)
-        # The barriers keep XLA from computing these again for each of their uses.
-        q, weights = lax.optimization_barrier((q, weights))
-        policy = lax.optimization_barrier(choose(step, q, weights))
-        return Stage(induction.advance(advance_key, work, q, policy), q, weights, policy)
+    stage = partial(_stage, key, induction, choose)
 
     def recede(later: Stage, step: Array) -> tuple[Stage, Any]:
         current = stage(later.psi, step)
         return current, keep(current)
 
-    last = induction.last()
-    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(stage, last, jnp.int32(0)))
     steps = jnp.arange(horizon, dtype=jnp.int32)
-    return lax.scan(recede, blank._replace(psi=last), steps, reverse=True)
+    return lax.scan(recede, _beyond_last(stage, induction.last()), steps, reverse=True)
+
+
+def pass_until(
+    key: PRNGKeyArray,
+    induction: Induction,
+    horizon: int,
+    choose: Choice,
+    is_final: Callable[[Any, Stage, Int[Array, ""]], Bool[Array, ""]],
+) -> Stage:
+    """The first step's stage, or an earlier result that `is_final(later ψ, stage, steps left)`."""
+    stage = partial(_stage, key, induction, choose)
+
+    def stride(state: tuple[Stage, Array]) -> tuple[Stage, Array]:
+        later, left = state
+        step = jnp.maximum(left - STRIDE, 0)
+        psi = lax.fori_loop(1, left - step, lambda i, psi: stage(psi, left - i).psi, later.psi)
+        current = stage(psi, step)
+        return current, jnp.where(is_final(psi, current, step), 0, step)
+
+    start = (_beyond_last(stage, induction.last()), jnp.int32(horizon))
+    return lax.while_loop(lambda state: state[1] > 0, stride, start)[0]
 
 
 @pytree

@@ -22,6 +22,10 @@ def in_float64() -> bool:
     return jax.dtypes.canonicalize_dtype(float).itemsize == 8
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     return len(affinity(0)) if affinity else os.cpu_count() or 1

@@ -67,7 +67,9 @@ class CountDirichlet(dist.Dirichlet):
         prior = self.prior if self.prior.ndim == 1 else self.prior.reshape(shape[1:])
 
         def jeffreys() -> Array:
-            return variates.half_gamma(prior_key, prior > 0, shape).astype(float)
+            return (variates.half_gamma(prior_key, shape) * (2 * prior).astype(jnp.float32)).astype(
+                float
+            )
 
         def general() -> Array:
             # Small concentrations underflow, so a row with no counts is scaled by its largest entry.

@@ -34,6 +34,13 @@ def total(values: Float[Array, "... terms"]) -> Float[Array, "..."]:
     return functools.reduce(operator.add, (values[..., k] for k in range(values.shape[-1])))
 
 
+def highest(values: Float[Array, "... terms"]) -> Float[Array, "..."]:
+    """The maximum over the last axis."""
+    if values.shape[-1] > 2 * FEW:
+        return values.max(-1)
+    return functools.reduce(jnp.maximum, (values[..., k] for k in range(values.shape[-1])))
+
+
 def search(
     edges: Float[Array, "all"], first: Int[Array, "*shape"], n: int, point: Float[Array, "*shape"]
 ) -> Int[Array, "*shape"]:

@@ -1,4 +1,4 @@
-"""Exact values of known MDPs: of a fixed policy, and of the best one."""
+"""Exact values of a fixed policy in known MDPs."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,19 +8,15 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from induct.models.linalg import solve_each
-from induct.models.mdp import MDP, Dense, RowPolicy, Values, greedy
-from induct.models.space import Space
+from induct.models.linalg import contract, solve_each
+from induct.models.mdp import MDP, Dense, RowPolicy, Values
 
 # Up to this size LU is faster than iterating.
 DIRECT_STATES = 48
 # Up to this many matrix entries, LU takes over where iteration fails, as on long cycles.
 FALLBACK_ENTRIES = 2**25
 MAX_KRYLOV_STEPS = 500
-# Value iteration first: these many sweeps cost about one solve, and save three or four.
-WARM_SWEEPS = 20
 MAX_SWEEPS = 200_000
-MAX_IMPROVEMENTS = 1000
 
 Operator = Callable[[Values], Values]
 
@@ -55,7 +51,7 @@ def _solve(
 
     if mdp.n_states <= DIRECT_STATES:
         return direct()
-    step, tolerance = _chain_step(mdp, policy), _tolerance(target)
+    step, tolerance = _chain_step(mdp, policy), tolerance_of(target)
 
     def system(values: Values) -> Values:
         return values - discount * (
@@ -72,7 +68,9 @@ def _solve(
             return direct()
         return _sweep(system, target, jnp.where(solved, values, 0), tolerance)
 
-    return lax.cond(solved.all(), lambda: values, rescue)
+    # Under `vmap` a `cond` would run the rescue always, and a loop runs it only if some lane must.
+    done = jnp.bool_(True)
+    return lax.while_loop(lambda at: ~at[1], lambda _: (rescue(), done), (values, solved.all()))[0]
 
 
 def _chain_step(mdp: MDP, policy: RowPolicy) -> Operator:
@@ -82,12 +80,15 @@ def _chain_step(mdp: MDP, policy: RowPolicy) -> Operator:
     return lambda values: mdp.average(policy, mdp.kernel.expect(values))
 
 
-def _tolerance(values: Array) -> float:
+def tolerance_of(values: Array) -> float:
     """The Bellman residual that counts as solved, relative to the values."""
     return 1e-10 if values.dtype == jnp.float64 else 5e-7
 
 
 def _dot(left: Values, right: Values) -> Float[Array, "draws"]:
+    # XLA vectorises a sum along the draws, which gains nothing where there is only one.
+    if right.shape[1] == 1:
+        return contract("s,s->", left[:, 0], right[:, 0])[None]
     return (left * right).sum(0)
 
 
@@ -154,36 +155,3 @@ def _sweep(system: Operator, target: Values, guess: Values, tolerance: float) ->
         lambda state: ~state[2].all() & (state[0] < MAX_SWEEPS), advance, start
     )
     return jnp.where(solved, values, jnp.nan)
-
-
-def optimal_policy(
-    mdp: MDP, space: Space, discount: ArrayLike, policy: Float[Array, "rows"]
-) -> tuple[Float[Array, "rows"], Values]:
-    """Policy iteration from `policy` on a single MDP: the best policy and its value."""
-    State = tuple[Array, Array, Values, Array]
-
-    def improve(state: State) -> State:
-        rounds, policy, guess, _ = state
-        values = policy_value(mdp, policy[:, None], discount, guess)
-        q = mdp.q_values(values, discount)
-        best = greedy(mdp.rows, space, q[:, 0])
-        # A gain within rounding error is no reason to switch: ties would cycle.
-        gain = mdp.average((best - policy)[:, None], q)[:, 0]
-        switch = gain > 4 * _tolerance(values) * abs(values).max()
-        policy = jnp.where(mdp.rows.states.spread(switch), best, policy)
-        return rounds + 1, policy, values, switch.any()
-
-    def sweep(_: Array, state: tuple[Array, Values]) -> tuple[Array, Values]:
-        q = mdp.q_values(state[1], discount)
-        best = lax.optimization_barrier(greedy(mdp.rows, space, q[:, 0]))
-        return best, mdp.average(best[:, None], q)
-
-    values = mdp.zero_values()
-    if mdp.n_states > DIRECT_STATES:
-        swept, values = lax.fori_loop(0, WARM_SWEEPS, sweep, (policy, values))
-        policy = jnp.where(jnp.less(discount, 1), swept, policy)
-    start = (jnp.int32(0), policy, values, jnp.bool_(True))
-    _, policy, values, _ = lax.while_loop(
-        lambda state: state[3] & (state[0] < MAX_IMPROVEMENTS), improve, start
-    )
-    return policy, values

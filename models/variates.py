@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from scipy import special
 
 Shape = tuple[int, ...]
@@ -66,10 +66,19 @@ def normal(key: PRNGKeyArray, shape: Shape, stream: Stream = 0) -> Float[Array, 
     return lax.optimization_barrier(normal_quantile(level)).reshape(shape)
 
 
-def half_gamma(key: PRNGKeyArray, present: Bool[Array, "..."], shape: Shape) -> Float[Array, "..."]:
-    """Gamma(1/2), which is half a squared normal, where `present`, and 0 elsewhere."""
-    level = lax.optimization_barrier(jnp.where(present, uniform(key, shape), 0.5))
-    return lax.optimization_barrier(normal_quantile(level.ravel()) ** 2 / 2).reshape(shape)
+# sin(πu / 2) / u as a polynomial in u², to 1e-8 on [0, 1].
+_SINE = (0.000151671704, -0.00467414384, 0.0796899183, -0.64596376, 1.57079632)
+
+
+def half_gamma(key: PRNGKeyArray, shape: Shape) -> Float[Array, "..."]:
+    """Gamma(1/2) in pairs, as Box and Muller would: an exponential times sin² and cos² of an angle."""
+    rows = math.prod(shape[:-1])
+    half = (-(-rows // 2), shape[-1])
+    level, angle = (lax.optimization_barrier(uniform(key, (math.prod(half),), k)) for k in (0, 1))
+    radius = lax.optimization_barrier(-jnp.log(level)).reshape(half)
+    u = abs(jnp.arange(2, dtype=jnp.float32)[:, None, None] - angle.reshape(half))
+    pairs = radius * (u * _polynomial(_SINE, u * u)) ** 2
+    return pairs.reshape(-1, shape[-1])[:rows].reshape(shape)
 
 
 # From this shape on, a polynomial gives the gamma quantile: no loop, unlike a rejection sampler.
@@ -90,7 +99,9 @@ def _cube_root_series() -> list[list[float]]:
     return [row.tolist() for row in np.split(fitted, np.cumsum(np.add(_DEGREES, 1))[:-1])]
 
 
-def gamma_quantile(alpha: Float[Array, "*shape"], z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+def gamma_quantile(
+    alpha: Float[Array, "*shape"], z: Float[Array, "*shape"]
+) -> Float[Array, "*shape"]:
     """The quantile at the level of the normal score z, to 1e-6 in that level, for alpha >= 3."""
     sd = lax.rsqrt(alpha)
     rows = [_polynomial(row[::-1], z * sd) for row in _cube_root_series()]
@@ -103,7 +114,9 @@ def _gamma_parts(
 ) -> tuple[Float[Array, "..."], Float[Array, "..."] | float]:
     """Gamma(alpha) as x exp(y), flat. A small shape is raised by Gamma(α) = Gamma(α + 1) U^(1/α)."""
     whole = jnp.issubdtype(jnp.result_type(alpha), jnp.integer)
-    alpha = lax.optimization_barrier(jnp.broadcast_to(jnp.asarray(alpha, jnp.float32), shape).ravel())
+    alpha = lax.optimization_barrier(
+        jnp.broadcast_to(jnp.asarray(alpha, jnp.float32), shape).ravel()
+    )
     z = lax.optimization_barrier(normal(key, alpha.shape))
     steps = [(alpha + k, uniform(key, alpha.shape, k + 1)) for k in range(_LARGE_SHAPE)]
     if whole:

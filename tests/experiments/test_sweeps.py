@@ -51,7 +51,7 @@ def test_a_killed_sweep_resumes_and_other_settings_are_refused(tmp_path, undistu
             tmp_path,
         )
         wait_until(lambda: finished(tmp_path))
-    assert finished(tmp_path) < 12
+    assert finished(tmp_path) < 96
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("checkpoints/[0-9]*.npz")}
     xr.testing.assert_identical(ii.run(**SWEEP, out=tmp_path), undisturbed)
     assert all(path.stat().st_mtime_ns == when for path, when in written.items())

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from induct.models import solvers
+from induct.models import control, solvers
 from induct.models.linalg import cumulative
 from induct.models.mdp import MDP
 from induct.models.space import Space
 
 value = jax.jit(solvers.policy_value)
-optimal = jax.jit(solvers.optimal_policy)
+optimal = jax.jit(control.optimal_policy)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([4, 60]), st.sampled_from([0.5, 0.99, 0.9999]))
@@ -28,7 +28,9 @@ def test_values_and_optimal_policies_equal_numpy(seed, n_states, discount):
     with jax.enable_x64(True):
         mdp = MDP.from_arrays(P, R)
         found = value(mdp, policy.reshape(-1, 1), discount)
-        _, best = optimal(mdp, Space.of(n_states, 3), discount, policy.ravel())
+        best = value(
+            mdp, optimal(mdp, Space.of(n_states, 3), discount, policy.ravel())[:, None], discount
+        )
     np.testing.assert_allclose(np.ravel(found), expected, atol=1e-5 * abs(expected).max())
     np.testing.assert_allclose(np.ravel(best), baseline.solve(P, R, discount)[0], rtol=1e-5)
 

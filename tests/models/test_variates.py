@@ -47,10 +47,12 @@ def test_gamma_quantile_is_within_a_millionth_of_its_level():
     np.testing.assert_allclose(np.minimum(level, 1 - level), special.ndtr(-abs(z)), rtol=0.01)
 
 
-def test_half_gamma_is_zero_where_absent():
-    drawn = variates.half_gamma(KEY, np.array([True, False]), (N, 2))
-    assert_follows(drawn[:, 0], stats.gamma(0.5))
-    assert not drawn[:, 1].any()
+def test_half_gammas_that_share_an_exponential_are_independent():
+    first, second = np.asarray(variates.half_gamma(KEY, (2, N)))
+    assert_follows(second, stats.gamma(0.5))
+    cells = np.histogram2d(*stats.gamma(0.5).cdf([first, second]), 32, [[0, 1]] * 2)[0]
+    assert stats.chisquare(cells.ravel()).pvalue > LEVEL
+    assert variates.half_gamma(KEY, (3, 5, 7)).min() > 0
 
 
 def test_gamma_of_nothing_is_zero_and_of_nan_is_nan():

@@ -1,0 +1,59 @@
+import jax
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from induct.agents.base import Task
+from induct.agents.bbi import _mean_is_settled, choose_by
+from induct.agents.objectives import Mean
+from induct.inference.backward import Coupled, pass_until
+from induct.models.mdp import MDP
+from induct.models.space import Space
+
+
+@jax.jit
+def settled_pass(mdp, discount, horizon):
+    task = Task(Space.of(mdp.n_states, 3), discount, None)
+    return pass_until(
+        jax.random.key(0),
+        Coupled(mdp, discount),
+        horizon,
+        choose_by(Mean(), mdp.rows, task.space),
+        lambda *state: _mean_is_settled(mdp, task, *state),
+    )
+
+
+def by_numpy(P, R, discount, horizon):
+    V = np.zeros(R.shape[:2])
+    for _ in range(horizon):
+        Q = R + discount * np.einsum("jsat,jt->jsa", P, V)
+        policy = Q.mean(0).argmax(1)
+        V = Q[:, np.arange(len(policy)), policy]
+    return policy, V
+
+
+def particles(seed, concentration):
+    rng = np.random.default_rng(seed)
+    return rng.dirichlet(np.full(15, concentration), (2, 15, 3)), rng.normal(size=(2, 15, 3))
+
+
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([0.003, 0.05, 1]),
+    st.sampled_from([0.5, 0.99, 1.0]),
+    st.integers(1, 100),
+)
+def test_stopping_early_never_changes_the_policy(seed, concentration, discount, horizon):
+    P, R = particles(seed, concentration)
+    with jax.enable_x64(True):
+        found = settled_pass(MDP.from_arrays(P, R), discount, horizon).policy
+    assert (
+        np.reshape(found, (15, 3)).argmax(1).tolist()
+        == by_numpy(P, R, discount, horizon)[0].tolist()
+    )
+
+
+def test_a_chain_that_mixes_fast_is_settled_in_a_few_stages(x64):
+    P, R = particles(0, 1)
+    values = settled_pass(MDP.from_arrays(P, R), 0.99, 100).psi.T
+    assert any(np.allclose(values, by_numpy(P, R, 0.99, n)[1]) for n in (4, 8, 12))
