@@ -54,7 +54,7 @@ def move_concentration(
         old, new = now * weight, now * jnp.exp(step) * weight
         rising = log_gamma_ratio(old + n, new - old, new + n) - log_gamma_ratio(old, new - old, new)
         prior = -step * (step / 2 + jnp.log(now)) / LOG_SD**2
-        accept = threshold < (sign * rising).sum(dtype=float) + prior
+        accept = threshold < lax.optimization_barrier(sign * rising).sum(dtype=float) + prior
         return jnp.where(accept, now * jnp.exp(step), now), None
 
     return lax.scan(propose, concentration.astype(jnp.float32), (steps, thresholds))[0].astype(
