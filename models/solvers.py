@@ -58,9 +58,9 @@ def _solve(
             jax.vjp(step, values)[1](values)[0] if transposed else step(values)
         )
 
-    values = _bicgstab(
-        system, target, jnp.zeros_like(target) if guess is None else guess, tolerance
-    )
+    acting = jnp.broadcast_to(mdp.rows.states.sum(policy) > 0, target.shape).astype(target.dtype)
+    level, guess = _levelling(system, acting), jnp.zeros_like(target) if guess is None else guess
+    values = _bicgstab(system, level, target, guess, tolerance)
     solved = _negligible(target - system(values), values, 4 * tolerance)
 
     def rescue() -> Values:
@@ -97,6 +97,14 @@ def _negligible(residual: Values, values: Values, tolerance: float) -> Bool[Arra
     return (_dot(residual, residual) <= bound) & jnp.isfinite(bound)
 
 
+def _levelling(system: Operator, level: Values) -> Operator:
+    """A preconditioner that solves for the common level of the values, which is their slowest part."""
+    image = system(level)
+    scale = _dot(level, image)
+    lift = jnp.where(scale > 0, (level - image) / scale, 0)
+    return lambda residual: lax.optimization_barrier(residual + lift * _dot(level, residual))
+
+
 class _Krylov(NamedTuple):
     steps: Array
     values: Values
@@ -106,7 +114,7 @@ class _Krylov(NamedTuple):
     active: Bool[Array, "draws"]
 
 
-def _bicgstab(system: Operator, target: Values, guess: Values, tolerance: float) -> Values:
+def _bicgstab(system: Operator, precondition: Operator, target: Values, guess: Values, tolerance: float) -> Values:
     """BiCGSTAB on every draw at once. JAX's own would need the draws on the first axis."""
     first = target - system(guess)
     # A sparse reward, taken as the shadow vector, is soon orthogonal to the residual.
@@ -116,12 +124,14 @@ def _bicgstab(system: Operator, target: Values, guess: Values, tolerance: float)
         return jnp.where(bottom == 0, 0, top / bottom)
 
     def advance(at: _Krylov) -> _Krylov:
-        moved = system(at.direction)
+        step = precondition(at.direction)
+        moved = system(step)
         alpha = at.active * ratio(at.rho, _dot(shadow, moved))
         halfway = at.residual - alpha * moved
-        turned = system(halfway)
+        turn = precondition(halfway)
+        turned = system(turn)
         omega = at.active * ratio(_dot(turned, halfway), _dot(turned, turned))
-        values = at.values + alpha * at.direction + omega * halfway
+        values = at.values + alpha * step + omega * turn
         residual = halfway - omega * turned
         rho = _dot(shadow, residual)
         beta = ratio(rho * alpha, at.rho * omega)
