@@ -82,6 +82,8 @@ class Log:
 
     def select(self, rows: Bool[np.ndarray, "rows"]) -> "Log":
         """These rows only, with the same labels."""
+        if rows.all():
+            return self
         return replace(self, **{name: getattr(self, name)[rows] for name in ROW_FIELDS})
 
     def relabelled(self, states: Labels, actions: Labels) -> "Log":

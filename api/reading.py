@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from jaxtyping import Bool, Float, Int
 
 from induct import checks
@@ -53,7 +54,13 @@ def read_log(source: Source | Log | None = None, **columns: Any) -> Log:
         return source
     if source is None:
         source, columns = {role: _column(array) for role, array in columns.items()}, {}
-    sheet = read_sheet(source, "the log")
+    log = _encoded(read_sheet(source, "the log"), columns)
+    # pandas keeps text in Arrow, whose allocator would hold on to several times the log's size.
+    pyarrow.default_memory_pool().release_unused()
+    return log
+
+
+def _encoded(sheet: Sheet, columns: Mapping[str, Any]) -> Log:
     roles = _find_columns(sheet, columns)
 
     def flags(role: str) -> Bool[np.ndarray, "rows"]:
