@@ -1,34 +1,44 @@
 """The default agent: BBI that explores with its value distribution.
 
 No prior that takes its scale from the rewards seen so far can expect a far larger one. So a pair
-that has hardly been tried is also hoped to be worth more than anything known, as in R-max. Nothing
-here depends on the unit of the rewards.
+that has hardly been tried is also hoped to be worth more than anything known, as in R-max. Where
+rewards are known, the most that it can do is lead to the best state, and that is the hope, as in
+BOLT. Nothing here depends on the unit of the rewards.
 """
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from induct.agents.base import ModelBased, Policy, Task
 from induct.agents.bbi import choose_by
-from induct.agents.objectives import Objective, Optimism, Quantile
+from induct.agents.objectives import Mean, Objective, Optimism, Quantile
 from induct.inference.backward import Coupled, Weights, backward_pass
 from induct.inference.posterior import MDPPosterior
 from induct.models.kernels import RowValues, Values
 from induct.models.mdp import MDP, greedy
 from induct.models.pytree import pytree, static
 from induct.models.rewards import KnownRewards
+from induct.models.space import Space
 from induct.models.table import Table
 
 StateValues = Float[Array, "states"]
+Pairs = Bool[Array, "states actions"]
 
 
 @pytree
 class Hopeful(Coupled):
-    """Method 1, with the Q of some rows fixed at `hope`, and with `beyond` after the last step."""
+    """Method 1, with each row's Q moved towards a hope, and with `beyond` after the last step.
 
-    hoped: Bool[Array, "rows"]
-    hope: Float[Array, ""]
+    Attributes:
+        faith: How far each Q moves, from 0 to 1.
+        hope: None for the row's reward and then the value of the best state.
+    """
+
+    faith: Float[Array, "rows"]
+    hope: Float[Array, ""] | None
     beyond: StateValues
 
     def last(self) -> Values:
@@ -36,7 +46,39 @@ class Hopeful(Coupled):
 
     def backup(self, key: PRNGKeyArray, psi: Values) -> tuple[RowValues, Weights, None]:
         q, weights, _ = Coupled.backup(self, key, psi)
-        return jnp.where(self.hoped[:, None], self.hope, q), weights, None
+        hope = self.mdp.reward + self.discount * psi.max(0) if self.hope is None else self.hope
+        return (1 - self.faith[:, None]) * q + self.faith[:, None] * hope, weights, None
+
+
+class _Seen(NamedTuple):
+    """`random`: some pair has had two outcomes. `lost`: some state has not been found."""
+
+    visits: Int[Array, "states actions"]
+    found: Bool[Array, "states 1"]
+    random: Bool[Array, ""]
+    lost: Bool[Array, ""]
+
+    @classmethod
+    def of(cls, space: Space, table: Table) -> "_Seen":
+        visits = table.visits(space)
+        entries = jax.ops.segment_sum(table.count, table.next_state, space.n_states)
+        found = (entries + visits.sum(1) > 0)[:, None]
+        return cls(
+            visits,
+            found,
+            (table.count > 0).sum() > (visits > 0).sum(),
+            (space.allowed & ~found).any(),
+        )
+
+    def where_found(self, faith: Shaped[Array, "states actions"]) -> Float[Array, "rows"]:
+        """Hope for states never found would be a lure for ever, since some cannot be reached."""
+        return (faith * self.found).ravel().astype(float)
+
+
+def _evenly_among(pairs: Pairs, where: Bool[Array, "states actions"], otherwise: Policy) -> Policy:
+    """Mixes a state's `pairs` if one is in `where`: a plan that is followed long then tries them all."""
+    even = pairs / jnp.maximum(pairs.sum(1, keepdims=True), 1)
+    return jnp.where((pairs & where).any(1, keepdims=True), even, otherwise)
 
 
 @pytree
@@ -45,7 +87,7 @@ class Explorer(ModelBased):
 
     Attributes:
         hope: How far above the best known reward a new pair is hoped to pay for ever, in ranges of them.
-        retries: The tries to share among the pairs found, in case a first try was unlucky.
+        retries: The tries to share among the pairs, in case a first try was unlucky.
         tries: The most that one pair is owed for that reason; `tries_when_lost` while a state is not found.
         patience: A pair is owed one more try for this much growth in the root of the steps taken.
     """
@@ -62,33 +104,19 @@ class Explorer(ModelBased):
     def first_memory(self, task: Task) -> StateValues:
         return jnp.zeros(task.space.n_states)
 
-    def _fresh(
-        self, task: Task, table: Table
-    ) -> tuple[Bool[Array, "states actions"], Bool[Array, "states"]]:
-        """The pairs that are owed a try, and the states that have been found."""
-        space, rewards_known = (
-            task.space,
-            isinstance(getattr(task.prior, "rewards", None), KnownRewards),
-        )
-        visits = table.visits(space)
-        found = (
-            jax.ops.segment_sum(table.count, table.next_state, space.n_states) + visits.sum(1)
-        ) > 0
-        tried = (visits > 0).sum()
-        # One try is enough if rewards are known, or if all states are found and nothing is random.
-        random = (table.count > 0).sum() > tried
-        lost = (space.allowed.any(1) & ~found).any()
-        most = jnp.where(lost, self.tries_when_lost, self.tries * random) * (not rewards_known)
-        by_time = 1 + jnp.sqrt(visits.sum(dtype=float)) / self.patience
-        tries = jnp.minimum(jnp.minimum(by_time, most), self.retries / jnp.maximum(tried, 1))
-        return space.allowed & ((visits == 0) | (visits + 1 <= tries)), found
+    def _owed(
+        self, seen: _Seen, most: float, patience: ArrayLike, sharing: Int[Array, ""]
+    ) -> Float[Array, ""]:
+        """The tries that a pair is owed. One is enough if all states are found and nothing is random."""
+        needed = jnp.where(seen.lost, self.tries_when_lost, most * seen.random)
+        by_time = 1 + jnp.sqrt(seen.visits.sum(dtype=float)) / patience
+        share = self.retries / jnp.maximum(sharing, 1)
+        return jnp.maximum(jnp.floor(jnp.minimum(jnp.minimum(by_time, needed), share)), 1)
 
     def _hope(self, task: Task, mdp: MDP) -> Float[Array, ""]:
         allowed, reward = task.space.allowed.ravel(), mdp.reward.mean(1)
-        best, worst = (
-            reward.max(where=allowed, initial=-jnp.inf),
-            reward.min(where=allowed, initial=jnp.inf),
-        )
+        best = reward.max(where=allowed, initial=-jnp.inf)
+        worst = reward.min(where=allowed, initial=jnp.inf)
         # Ending an episode is as good as earning 0 for ever.
         best = jnp.where(task.space.allowed.any(1).all(), best, jnp.maximum(best, 0))
         return (best + self.hope * (best - worst)) / (1 - task.discount)
@@ -96,19 +124,55 @@ class Explorer(ModelBased):
     def plan(
         self, key: PRNGKeyArray, task: Task, posterior: MDPPosterior, memory: StateValues
     ) -> tuple[StateValues, Policy]:
-        mdp, (fresh, found) = (
-            posterior.draw(key, self.n_mdps),
-            self._fresh(task, posterior.table),
+        known = isinstance(getattr(task.prior, "rewards", None), KnownRewards)
+        planner = self._seek_transitions if known else self._seek_rewards
+        return planner(key, task, posterior, _Seen.of(task.space, posterior.table), memory)
+
+    def _seek_rewards(
+        self,
+        key: PRNGKeyArray,
+        task: Task,
+        posterior: MDPPosterior,
+        seen: _Seen,
+        beyond: StateValues,
+    ) -> tuple[StateValues, Policy]:
+        space, mdp = task.space, posterior.draw(key, self.n_mdps)
+        owed = self._owed(seen, self.tries, self.patience, (seen.visits > 0).sum())
+        fresh = space.allowed & (seen.visits < owed)
+        induction = Hopeful(
+            mdp, task.discount, seen.where_found(fresh), self._hope(task, mdp), beyond
         )
-        # Hope for states never found would be a lure for ever, since some cannot be reached.
-        hoped = (fresh & found[:, None]).ravel()
-        induction = Hopeful(mdp, task.discount, hoped, self._hope(task, mdp), memory)
         first, _ = backward_pass(
-            key, induction, self.horizon, choose_by(self.objective, mdp.rows, task.space)
+            key, induction, self.horizon, choose_by(self.objective, mdp.rows, space)
         )
-        # A plan is followed for long. Mixing in the median's choice keeps one lucky particle from
-        # holding the agent in a loop, and mixing a state's fresh actions tries many pairs at once.
-        cautious = greedy(mdp.rows, task.space, Quantile(0.5)(first.q, first.weights))
-        planned = (first.policy[:, 0] + cautious).reshape(fresh.shape) / 2
-        n_fresh = fresh.sum(1, keepdims=True)
-        return first.psi.mean(1), jnp.where(n_fresh > 0, fresh / jnp.maximum(n_fresh, 1), planned)
+        # Mixing in the median's choice keeps one lucky particle from holding the agent in a loop.
+        cautious = greedy(mdp.rows, space, Quantile(0.5)(first.q, first.weights))
+        policy = (first.policy[:, 0] + cautious).reshape(fresh.shape) / 2
+        return first.psi.mean(1), _evenly_among(fresh, fresh, policy)
+
+    def _seek_transitions(
+        self,
+        key: PRNGKeyArray,
+        task: Task,
+        posterior: MDPPosterior,
+        seen: _Seen,
+        beyond: StateValues,
+    ) -> tuple[StateValues, Policy]:
+        """No try is forced here, so choices are closer: they get more particles, on a shorter horizon."""
+        space, mdp = task.space, posterior.draw(key, 4 * self.n_mdps)
+        patience = self.patience * jnp.where(seen.random, 0.5, 4)
+        owed = self._owed(seen, self.tries / 2, patience, space.allowed.sum())
+
+        def score(q: RowValues, weights: Weights) -> Float[Array, "rows"]:
+            # Optimism asks for second tries, so it is only for where they are owed.
+            return jnp.where(owed > 1, self.objective(q, weights), Mean()(q, weights))
+
+        faith = seen.where_found(jnp.maximum(owed - seen.visits, 0) / (owed + 1))
+        induction = Hopeful(mdp, task.discount, faith, None, beyond)
+        first, _ = backward_pass(
+            key, induction, -(-self.horizon // 3), choose_by(score, mdp.rows, space)
+        )
+        policy = first.policy.reshape(space.allowed.shape)
+        return first.psi.mean(1), _evenly_among(
+            space.allowed & (seen.visits == 0), policy > 0, policy
+        )

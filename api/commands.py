@@ -143,7 +143,7 @@ def reproduce(options: Namespace) -> None:
     print(
         run_all(options.out, options.quick, options.runs, options.scheduler).to_string(index=False)
     )
-    print(f"Wrote figure1.png, figure2.png and regret.csv in {options.out}")
+    print(f"Wrote the figures and regret.csv in {options.out}")
 
 
 def dispatch(options: Namespace) -> None:

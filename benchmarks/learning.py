@@ -30,9 +30,9 @@ UNSEEN = {
     ),
 }
 SHORT = [
-    ("nchain", 0.95, 1, 1000, 400),
-    ("doubleloop", 0.95, 1, 1000, 40),
-    ("maze", 0.95, 10, 20_000, 8),
+    ("nchain", 0.95, 1, 1000, 2000),
+    ("doubleloop", 0.95, 1, 1000, 200),
+    ("maze", 0.95, 10, 20_000, 12),
     ("maze", 0.99, 10, 20_000, 8),
 ]
 
@@ -107,7 +107,8 @@ def short_total(task, discount, replan, steps, seeds):
     results = ii.run(
         task, "bbi", steps=steps, seeds=seeds, discount=discount, replan=replan, known_rewards=True
     )
-    return {"total reward": str(Estimate.of_mean(results["cumulative_reward"][0, :, -1]))}
+    total = Estimate.of_mean(results["cumulative_reward"][0, :, -1])
+    return {"total reward": f"{total.mean:,.1f} [{total.low:,.1f}, {total.high:,.1f}]"}
 
 
 STUDIES = {

@@ -114,7 +114,9 @@ class _Krylov(NamedTuple):
     active: Bool[Array, "draws"]
 
 
-def _bicgstab(system: Operator, precondition: Operator, target: Values, guess: Values, tolerance: float) -> Values:
+def _bicgstab(
+    system: Operator, precondition: Operator, target: Values, guess: Values, tolerance: float
+) -> Values:
     """BiCGSTAB on every draw at once. JAX's own would need the draws on the first axis."""
     first = target - system(guess)
     # A sparse reward, taken as the shadow vector, is soon orthogonal to the residual.

@@ -72,3 +72,9 @@ def test_a_prior_that_the_environment_contradicts_is_an_error(prior, message):
         ii.run("nchain", prior=prior, steps=10)
     with pytest.raises(ValueError, match=message):
         ii.Learner(Confused(), 2, 2, prior=prior).observe(0, 0, np.float32(2), 1)
+
+
+def test_with_known_rewards_the_default_agent_crosses_a_long_river():
+    results = ii.run("riverswim:20", steps=5000, seeds=2, known_rewards=True)
+    assert results["policy"].sel(action=1).mean() > 0.9
+    assert results["regret"][..., -1].max() < 800
