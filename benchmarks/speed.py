@@ -1,6 +1,6 @@
 """Speed, as ratios to the NumPy baseline in the same run, and the waits of the public calls.
 
-    python benchmarks/speed.py [agents] [default] [values] [cores] [waits] [scale]
+    python benchmarks/speed.py [agents] [default] [values] [cores] [waits] [calls] [scale]
 
 `agents`, `default` and `values` are CPU seconds on one core after compiling. Our agents always run
 the whole protocol of 10^6 steps. Where the baseline is slow it is cut short, and its time is scaled
@@ -23,6 +23,7 @@ from pathlib import Path
 import baseline
 import numpy as np
 import pandas as pd
+from calls import calls
 from studies import markdown
 
 import induct as ii
@@ -209,7 +210,7 @@ def child(task, n_cores=None):
     ).stdout
 
 
-STUDIES = {agents: 1, default: 1, values: 1, cores: None, waits: None, scale: None}
+STUDIES = {agents: 1, default: 1, values: 1, cores: None, waits: None, calls: None, scale: None}
 
 
 def main():

@@ -1,6 +1,6 @@
 """The (s, a) rows that a computation needs, so that no others are drawn."""
 
-from collections.abc import Callable
+import math
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Int, Shaped
 
 from induct.models.pytree import pytree, static
 from induct.models.segments import Segments, take
-from induct.models.space import Space, padded_size
+from induct.models.space import Space
 from induct.models.table import Moments, Table, padded_outcomes
 
 
@@ -44,12 +44,15 @@ class Rows:
         """
         n_states, n_actions = used.shape
         pairs = np.flatnonzero(used)
-        states, pair = _grouped(pairs, pairs // n_actions, n_states, used.size, padded_size)
+        # Room in step with that for states, so that logs which share the one share the other.
+        quarters = math.ceil(4 * len(pairs) / max(used.any(1).sum(), 1))
+        room = max(-(-n_states * quarters // 4), 1)
+        states, pair = _grouped(pairs, pairs // n_actions, n_states, used.size, room)
         row_of_pair = np.full(used.size + 1, -1)
         row_of_pair[pair] = np.arange(len(pair))
         row = row_of_pair[_slot_pairs(table)]
         slots = np.flatnonzero((row >= 0) & (np.asarray(table.count) > 0))
-        room = (lambda size: len(row)) if every_slot else padded_outcomes
+        room = len(row) if every_slot else padded_outcomes(len(slots))
         outcomes, slot = _grouped(slots, row[slots], len(pair), len(row), room)
         return cls(n_actions, states, outcomes, jnp.asarray(pair), jnp.asarray(slot))
 
@@ -99,11 +102,11 @@ def _grouped(
     group: Int[np.ndarray, "n"],
     n_groups: int,
     fill: int,
-    padded: Callable[[int], int],
+    packed_size: int,
 ) -> tuple[Segments, Int[np.ndarray, "padded"]]:
     """Sorted items laid out in groups: of equal width if that wastes little, since it is faster."""
     sizes = np.bincount(group, minlength=n_groups)
-    width, packed_size = max(int(sizes.max()), 1), padded(len(items))
+    width = max(int(sizes.max()), 1)
     if (width == 1 and n_groups <= 1.5 * packed_size) or (
         len(items) > 4096 and n_groups * width <= 1.5 * packed_size
     ):
