@@ -1,5 +1,6 @@
 """A policy recommended from a log, with an honest value."""
 
+import operator
 import os
 from dataclasses import dataclass, replace
 from html import escape
@@ -17,6 +18,8 @@ from induct.belief import Belief
 from induct.crossfit import cross_fitted
 from induct.diagnostics.summaries import describe_posterior
 from induct.files import save, write_csv
+from induct.inference.parallel import Progress, in_threads
+from induct.inference.query import Answer
 from induct.models.rows import Rows
 from induct.planners import planning_method
 from induct.policies import MAX_ENTRIES
@@ -128,15 +131,25 @@ def plan(
     if huge and draws is None:
         ask = replace(ask, draws=ask.draws // 2)
     adviser, best_draws = Recommender(ask, planner, method, scoring), ask.draws // (1 + huge)
-    with jax.enable_x64(True), progress_bar(ask.draws + best_draws, " draws", progress) as advance:
-        answer, rows = cross_fitted(
-            ask, adviser.planned, adviser.used, adviser.logged, folds, advance
-        )
+
+    def judge(report: Progress) -> tuple[Answer, Rows]:
+        return cross_fitted(ask, adviser.planned, adviser.used, adviser.logged, folds, report)
+
+    def ship(report: Progress) -> tuple[Weights, np.ndarray]:
         whole = Rows.where(adviser.used, table, every_slot=True)
-        shipped = adviser.planned(0, ask.chain(0), whole)
-        chance_best = adviser.chance_best(shipped, whole, best_draws, advance)[
+        policy = adviser.planned(0, ask.chain(0), whole)
+        return policy, adviser.chance_best(policy, whole, best_draws, report)[
             :, : len(belief.states)
         ]
+
+    with jax.enable_x64(True), progress_bar(ask.draws + best_draws, " draws", progress) as advance:
+        # Side by side, the two would need too much memory on a huge log.
+        parts: list[Any] = (
+            [judge(advance), ship(advance)]
+            if huge
+            else in_threads(operator.call, (judge, ship), advance)
+        )
+    (answer, rows), (shipped, chance_best) = parts
     settings = {
         "policy": "planned",
         "reference": "logged",
