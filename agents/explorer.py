@@ -26,6 +26,7 @@ from induct.models.table import Table
 
 StateValues = Float[Array, "states"]
 Pairs = Bool[Array, "states actions"]
+MANY_REWARDS = 8
 
 
 @pytree
@@ -50,25 +51,34 @@ class Hopeful(Coupled):
         return (1 - self.faith[:, None]) * q + self.faith[:, None] * hope, weights, None
 
 
+def _takes_many_values(table: Table) -> Bool[Array, ""]:
+    lowest = jnp.array(-jnp.inf, table.mean.dtype)
+    for _ in range(MANY_REWARDS):
+        lowest = table.mean.min(where=(table.count > 0) & (table.mean > lowest), initial=jnp.inf)
+    return lowest < jnp.inf
+
+
 class _Seen(NamedTuple):
-    """`random`: some pair has had two outcomes. `lost`: some state has not been found."""
+    """
+    Attributes:
+        random: Some pair has had two outcomes.
+        lost: Some state has not been found.
+        varied: Rewards have taken many values, so that their scale is known and a rare prize unlikely.
+    """
 
     visits: Int[Array, "states actions"]
     found: Bool[Array, "states 1"]
     random: Bool[Array, ""]
     lost: Bool[Array, ""]
+    varied: Bool[Array, ""]
 
     @classmethod
     def of(cls, space: Space, table: Table) -> "_Seen":
         visits = table.visits(space)
         entries = jax.ops.segment_sum(table.count, table.next_state, space.n_states)
         found = (entries + visits.sum(1) > 0)[:, None]
-        return cls(
-            visits,
-            found,
-            (table.count > 0).sum() > (visits > 0).sum(),
-            (space.allowed & ~found).any(),
-        )
+        random = (table.count > 0).sum() > (visits > 0).sum()
+        return cls(visits, found, random, (space.allowed & ~found).any(), _takes_many_values(table))
 
     def where_found(self, faith: Shaped[Array, "states actions"]) -> Float[Array, "rows"]:
         """Hope for states never found would be a lure for ever, since some cannot be reached."""
@@ -88,7 +98,7 @@ class Explorer(ModelBased):
     Attributes:
         hope: How far above the best known reward a new pair is hoped to pay for ever, in ranges of them.
         retries: The tries to share among the pairs, in case a first try was unlucky.
-        tries: The most that one pair is owed for that reason; `tries_when_lost` while a state is not found.
+        tries: The most that one pair is owed for that reason; see `_Seen` for lost and varied.
         patience: A pair is owed one more try for this much growth in the root of the steps taken.
     """
 
@@ -97,6 +107,7 @@ class Explorer(ModelBased):
     retries: float = 800.0
     tries: float = 8.0
     tries_when_lost: float = 25.0
+    tries_when_varied: float = 3.0
     patience: float = 2.0
     horizon: int = static(default=60)
     n_mdps: int = static(default=8)
@@ -105,7 +116,7 @@ class Explorer(ModelBased):
         return jnp.zeros(task.space.n_states)
 
     def _owed(
-        self, seen: _Seen, most: float, patience: ArrayLike, sharing: Int[Array, ""]
+        self, seen: _Seen, most: ArrayLike, patience: ArrayLike, sharing: Int[Array, ""]
     ) -> Float[Array, ""]:
         """The tries that a pair is owed. One is enough if all states are found and nothing is random."""
         needed = jnp.where(seen.lost, self.tries_when_lost, most * seen.random)
@@ -137,7 +148,8 @@ class Explorer(ModelBased):
         beyond: StateValues,
     ) -> tuple[StateValues, Policy]:
         space, mdp = task.space, posterior.draw(key, self.n_mdps)
-        owed = self._owed(seen, self.tries, self.patience, (seen.visits > 0).sum())
+        most = jnp.where(seen.varied, self.tries_when_varied, self.tries)
+        owed = self._owed(seen, most, self.patience, (seen.visits > 0).sum())
         fresh = space.allowed & (seen.visits < owed)
         induction = Hopeful(
             mdp, task.discount, seen.where_found(fresh), self._hope(task, mdp), beyond

@@ -26,6 +26,8 @@ MAX_ROUNDS = 40
 # The numbers that one set of particles may hold.
 DENSE_ENTRIES = 2**25
 SPARSE_ENTRIES = 2**22
+# Where particles are costly, these many find a mean to an eighth of the posterior's sd.
+ENOUGH_FOR_MEAN = 64
 # Policy iteration stops when a round adds less than this share of what the first one did.
 SETTLED = 1e-4
 # Refinement passes over switches worth less than this many sds, and stops after so many failures in a row.
@@ -149,7 +151,10 @@ def plan_offline(
     Applied state by state, an objective other than the mean only approximates that of the start
     value, so the result is then refined on the latter.
     """
-    mdp = _draw(seed, posterior, query.rows, particles_for(posterior, query.rows))
+    n = particles_for(posterior, query.rows)
+    if isinstance(objective, Mean) and n < MAX_PARTICLES:
+        n = min(n, ENOUGH_FOR_MEAN)
+    mdp = _draw(seed, posterior, query.rows, n)
     policy = (_stationary if query.horizon is None else _backwards)(mdp, choices, query, objective)
     if not isinstance(objective, Mean):
         policy = _refined(mdp, choices, replace(query, policy=policy), objective)

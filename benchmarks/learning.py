@@ -19,11 +19,11 @@ CONTENDERS = {
     "psrl, same prior": ("psrl", None),
     "psrl, paper's prior": ("psrl", "paper"),
 }
-# Runs of 10^6 steps on the baseline's tasks, and of 10^5 on tasks that played no part in tuning.
-RUNS = {"nchain": 48, "doubleloop": 16, "lavalake-5x7": 6, "lavalake": 4, "maze": 3}
+# Runs of 10^6 steps on the baseline's tasks, and on tasks that played no part in tuning.
+RUNS = {"nchain": 48, "doubleloop": 48, "lavalake-5x7": 12, "lavalake": 8, "maze": 6}
 UNSEEN = {
-    "random, 12 states": lambda: ii.environments.random_mdp(12, 5, 2, seed=101),
-    "random, 60 states": lambda: ii.environments.random_mdp(60, 3, 4, seed=102),
+    "random, 14 states": lambda: ii.environments.random_mdp(14, 5, 2, seed=201),
+    "random, 70 states": lambda: ii.environments.random_mdp(70, 3, 4, seed=202),
     "nchain, 12 states": lambda: ii.environments.nchain(12, 0.1),
     "two rooms": lambda: ii.environments.grid(
         "S..#... .L.#.L. ....... ..L#..G", slip=0.3, step=-0.02, goal=3, lava=-1
@@ -113,7 +113,7 @@ def short_total(task, discount, replan, steps, seeds):
 
 STUDIES = {
     "regret": lambda: regret_table(RUNS, 10**6),
-    "unseen": lambda: regret_table(dict.fromkeys(UNSEEN, 8), 10**5),
+    "unseen": lambda: regret_table(dict.fromkeys(UNSEEN, 8), 10**6),
     "robust": lambda: closed_table(
         [
             *(("nchain", scale, 10**5, 200) for scale in (1, 1000, 0.001)),

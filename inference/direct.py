@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from numpyro.diagnostics import split_gelman_rubin
@@ -25,6 +26,7 @@ from induct.models.table import Table
 
 CHAINS = 4
 MAX_BATCH = 32
+LEAST_DENSE_DRAWS = 10
 MAX_R_HAT = 1.2
 # The numbers in one batch of drawn MDPs, so that it stays near the processor's cache.
 BATCH_ENTRIES = 2**20
@@ -73,7 +75,7 @@ def _sweep(seed: Array, chain: Array, index: Array, posterior: MDPPosterior, swe
     return posterior.swept(jax.random.split(_key(seed, chain, index))[0], sweeps).latent
 
 
-@partial(jax.jit, static_argnames=("compute", "n"))
+@partial(jax.jit, static_argnames=("compute", "n", "rounds"))
 def _batch(
     seed: Array,
     chain: Array,
@@ -83,9 +85,17 @@ def _batch(
     arguments: tuple,
     compute: Callable[..., Any],
     n: int,
+    rounds: int,
 ) -> Any:
-    draw_key, compute_key = jax.random.split(jax.random.split(_key(seed, chain, index))[1])
-    return compute(compute_key, posterior.draw(draw_key, n, rows), *arguments)
+    def computed(key: PRNGKeyArray) -> Any:
+        draw_key, compute_key = jax.random.split(key)
+        return compute(compute_key, posterior.draw(draw_key, n, rows), *arguments)
+
+    key = jax.random.split(_key(seed, chain, index))[1]
+    if rounds == 1:
+        return computed(key)
+    by_round = jax.lax.map(computed, jax.random.split(key, rounds))
+    return jax.tree.map(lambda x: jnp.concatenate(list(x), -1), by_round)
 
 
 def warmed_up(
@@ -120,10 +130,16 @@ def along_chain(
 ) -> Iterator[Any]:
     """`compute(key, mdps, *arguments)` on batches of MDPs from a warmed-up posterior, draws last."""
     n = batch_size(posterior.prior, posterior.space, posterior.table, rows)
-    for done in range(0, draws, n):
-        index, wanted = 2 + done // n, min(n, draws - done)
+    # Each call gets fresh memory from the system, which for large dense draws costs more than they do.
+    rounds = (
+        max(LEAST_DENSE_DRAWS // n, 1)
+        if posterior.prior.dense and not posterior.prior.warmup
+        else 1
+    )
+    for index, done in enumerate(range(0, draws, n * rounds), 2):
+        wanted = min(n * rounds, draws - done)
         posterior = _moved(seed, chain, index, posterior, max(n // 8, 1))
-        batch = _batch(seed, chain, index, posterior, rows, arguments, compute, n)
+        batch = _batch(seed, chain, index, posterior, rows, arguments, compute, n, rounds)
         yield jax.tree.map(itemgetter((..., slice(wanted))), jax.device_get(batch))
         on_progress(wanted)
 

@@ -107,8 +107,9 @@ def _grouped(
     """Sorted items laid out in groups: of equal width if that wastes little, since it is faster."""
     sizes = np.bincount(group, minlength=n_groups)
     width = max(int(sizes.max()), 1)
-    if (width == 1 and n_groups <= 1.5 * packed_size) or (
-        len(items) > 4096 and n_groups * width <= 1.5 * packed_size
+    # A small layout must not depend on the widest group, or similar logs would each be compiled.
+    if n_groups * width == packed_size or (
+        (width == 1 or len(items) > 4096) and n_groups * width <= 1.5 * packed_size
     ):
         laid = np.full((n_groups, width), fill, np.int32)
         laid[group, np.arange(len(items)) - (np.cumsum(sizes) - sizes)[group]] = items

@@ -78,3 +78,10 @@ def test_with_known_rewards_the_default_agent_crosses_a_long_river():
     results = ii.run("riverswim:20", steps=5000, seeds=2, known_rewards=True)
     assert results["policy"].sel(action=1).mean() > 0.9
     assert results["regret"][..., -1].max() < 800
+
+
+def test_varied_rewards_get_fewer_forced_tries():
+    env = ii.environments.random_mdp(6, 4, 2)
+    few = ii.agents.Explorer(), ii.agents.Explorer(tries_when_varied=8.0)
+    regret = ii.run(env, dict(zip("ab", few, strict=True)), steps=5000, seeds=8)["regret"]
+    assert regret[0, :, -1].mean() < 0.7 * regret[1, :, -1].mean()
