@@ -175,9 +175,9 @@ class Explorer(ModelBased):
         patience = self.patience * jnp.where(seen.random, 0.5, 4)
         owed = self._owed(seen, self.tries / 2, patience, space.allowed.sum())
 
-        def score(q: RowValues, weights: Weights) -> Float[Array, "rows"]:
+        def score(values: RowValues, weights: Weights) -> Float[Array, "rows"]:
             # Optimism asks for second tries, so it is only for where they are owed.
-            return jnp.where(owed > 1, self.objective(q, weights), Mean()(q, weights))
+            return jnp.where(owed > 1, self.objective(values, weights), Mean()(values, weights))
 
         faith = seen.where_found(jnp.maximum(owed - seen.visits, 0) / (owed + 1))
         induction = Hopeful(mdp, task.discount, faith, None, beyond)

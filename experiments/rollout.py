@@ -22,8 +22,8 @@ def _walk(
     seed: Array, world: Simulator, policy: Array, at: Position, time: Array, n: Array, capacity: int
 ) -> tuple[Position, Array]:
     key = jax.random.split(jax.random.key(seed))[1]
-    lane = jax.tree.map(lambda x: x[None], (key, world.edges(policy), at))
-    return jax.tree.map(lambda x: x[0], world.walk(*lane, time, n, capacity)[:2])
+    keys, edges, at = jax.tree.map(lambda x: x[None], (key, world.edges(policy), at))
+    return jax.tree.map(lambda x: x[0], world.walk(keys, edges, at, time, n, capacity)[:2])
 
 
 def roll_out(

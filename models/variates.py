@@ -113,20 +113,21 @@ def _gamma_parts(
     key: PRNGKeyArray, alpha: ArrayLike, shape: Shape
 ) -> tuple[Float[Array, "..."], Float[Array, "..."] | float]:
     """Gamma(alpha) as x exp(y), flat. A small shape is raised by Gamma(α) = Gamma(α + 1) U^(1/α)."""
-    whole = jnp.issubdtype(jnp.result_type(alpha), jnp.integer)
-    alpha = lax.optimization_barrier(
+    flat = lax.optimization_barrier(
         jnp.broadcast_to(jnp.asarray(alpha, jnp.float32), shape).ravel()
     )
-    z = lax.optimization_barrier(normal(key, alpha.shape))
-    steps = [(alpha + k, uniform(key, alpha.shape, k + 1)) for k in range(_LARGE_SHAPE)]
-    if whole:
+    z = normal(key, flat.shape)
+    levels = [uniform(key, flat.shape, k + 1) for k in range(_LARGE_SHAPE)]
+    if jnp.issubdtype(jnp.result_type(alpha), jnp.integer):
         # A small count is a sum of as many exponentials, which takes one logarithm in all.
-        product = math.prod(jnp.where(k < alpha, u, 1) for k, (_, u) in enumerate(steps[:-1]))
-        small = lax.optimization_barrier(abs(jnp.log(product)))
-        return jnp.where(alpha < _LARGE_SHAPE, small, gamma_quantile(alpha, z)), 0.0
-    shrink = sum(jnp.where(at < _LARGE_SHAPE, jnp.log(u) / at, 0) for at, u in steps)
-    raised = alpha + jnp.maximum(jnp.ceil(_LARGE_SHAPE - alpha), 0)
-    return lax.optimization_barrier((gamma_quantile(raised, z), shrink))
+        factors = (jnp.where(k < flat, u, 1) for k, u in enumerate(levels[:-1]))
+        small = lax.optimization_barrier(abs(jnp.log(functools.reduce(jnp.multiply, factors))))
+        return jnp.where(flat < _LARGE_SHAPE, small, gamma_quantile(flat, z)), 0.0
+    logs = (
+        jnp.where(flat + k < _LARGE_SHAPE, jnp.log(u) / (flat + k), 0) for k, u in enumerate(levels)
+    )
+    raised = flat + jnp.maximum(jnp.ceil(_LARGE_SHAPE - flat), 0)
+    return lax.optimization_barrier((gamma_quantile(raised, z), functools.reduce(jnp.add, logs)))
 
 
 def gamma(key: PRNGKeyArray, alpha: ArrayLike, shape: Shape) -> Float[Array, "..."]:
