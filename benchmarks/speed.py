@@ -30,7 +30,7 @@ import induct as ii
 
 STEPS = 10**6
 BASELINE_SECONDS = 4
-ENVIRONMENTS = ("nchain", "lavalake", "maze", "random:17", "random:61")
+ENVIRONMENTS = ("nchain", "lavalake", "maze", "random:29", "random:140")
 
 
 def seconds(work, *arguments, clock=time.process_time, **options):

@@ -4,7 +4,6 @@ Both refit a Gaussian at every stage. That forgets which MDP a value came from, 
 about a tenth of the posterior's.
 """
 
-import functools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,18 +29,18 @@ class Gaussian(NamedTuple):
     """ψ_i of Eq. 9, by a factor of its covariance, which is singular when states are many."""
 
     mean: Float[Array, "states"]
-    factor: Float[Array, "rank states"]
+    factor: Float[Array, "states rank"]
 
     @classmethod
-    def fitted(cls, points: Float[Array, "n states"], weights: Float[Array, "n"]) -> "Gaussian":
-        mean = contract("n,ns->s", weights, points)
-        factor = jnp.sqrt(weights)[:, None] * (points - mean)
+    def fitted(cls, points: Float[Array, "states n"], weights: Float[Array, "n"]) -> "Gaussian":
+        mean = contract("sn,n->s", points, weights)
+        factor = jnp.sqrt(weights) * (points - mean[:, None])
         # With few states a square factor does as well, and needs far fewer normal variates.
-        return cls(mean, triangular_factor(factor) if len(mean) <= FEW else factor)
+        return cls(mean, triangular_factor(factor.T).T if len(mean) <= FEW else factor)
 
-    def sample(self, key: PRNGKeyArray, n: int) -> Float[Array, "n states"]:
-        noise = variates.normal(key, (n, len(self.factor))).astype(self.factor.dtype)
-        return self.mean + contract("nr,rs->ns", noise, self.factor)
+    def sample(self, key: PRNGKeyArray, n: int) -> Float[Array, "states n"]:
+        noise = variates.normal(key, (self.factor.shape[1], n)).astype(self.factor.dtype)
+        return self.mean[:, None] + contract("sr,rn->sn", self.factor, noise)
 
 
 class Refit(NamedTuple):
@@ -53,7 +52,7 @@ class Refit(NamedTuple):
 
 
 class _Work(NamedTuple):
-    values: Float[Array, "values states"]
+    values: Float[Array, "states values"]
     returns: Returns
     weights: PairWeights
 
@@ -85,37 +84,53 @@ class Printed:
 
     def last(self) -> Refit:
         weights = jnp.zeros((self.mdp.n_draws, self.n_values))
-        points = jnp.zeros((weights.size, self.mdp.n_states))
+        points = jnp.zeros((self.mdp.n_states, weights.size))
         return Refit(Gaussian.fitted(points, weights.ravel()), self.mdp.zero_values().T, weights)
 
-    def _weights(self, values: Float[Array, "values states"], returns: Returns) -> PairWeights:
+    def _weights(self, values: Float[Array, "states values"], returns: Returns) -> PairWeights:
         """w_jk of line 7, normalised over j for each k, and to 1 in all."""
+        shape = (len(returns), values.shape[1])
         if self.width is None:
-            return jnp.full((len(returns), len(values)), 1 / (len(returns) * len(values)))
-        distance = lax.optimization_barrier(((values - returns[:, None]) / self.width) ** 2 / 2)
-        nearest = functools.reduce(jnp.minimum, distance).min(-1, keepdims=True)
+            return jnp.full(shape, 1 / (shape[0] * shape[1]))
+        apart = (values[:, None] - returns.T[..., None]) * (0.5**0.5 / self.width)
+        distance = lax.optimization_barrier(apart**2).reshape(len(values), -1)
+        nearest = lax.optimization_barrier(
+            jnp.tile(distance.min(0).reshape(shape).min(0), shape[0])
+        )
         # Far below the largest term, the exponential would only be slow.
-        kernel = jnp.exp(jnp.maximum(nearest - distance, -50))
-        weights = total(lax.optimization_barrier(kernel))
-        return weights / (total(weights.T) * len(values))
+        kernel = lax.optimization_barrier(jnp.exp(jnp.maximum(nearest - distance, -50)))
+        weights = lax.optimization_barrier(
+            contract("s,sn->n", jnp.ones(len(kernel)), kernel)
+        ).reshape(shape)
+        return weights / (total(weights.T) * shape[1])
 
     def backup(self, key: PRNGKeyArray, psi: Refit) -> tuple[RowValues, Weights, _Work]:
         """Eq. 11, with one particle for each MDP: its backup of the values weighted to it."""
         values = psi.gaussian.sample(key, self.n_values)
         weights = self._weights(values, psi.returns)
         share = total(weights)
-        matched = contract("jk,ks->js", weights, values) / jnp.maximum(share, 1e-30)[:, None]
-        q = self.mdp.q_values(matched.T, self.discount)
+        matched = contract("jk,sk->js", weights / jnp.maximum(share, 1e-30)[:, None], values).T
+        q = self.mdp.q_values(matched, self.discount)
         return q, share, _Work(values, psi.returns, weights)
 
     def advance(self, key: PRNGKeyArray, work: _Work, q: RowValues, policy: RowPolicy) -> Refit:
         mdp, chain = self.mdp, self.mdp.chain(policy)
         assert chain.scale is not None
-        reward = lax.optimization_barrier(mdp.average(policy, mdp.reward).T.ravel())
-        future = contract("ks,ms->km", work.values, chain.mass.reshape(-1, mdp.n_states))
-        points = (reward + self.discount * chain.scale.ravel() * future).reshape(-1, mdp.n_states)
+        reward, scale = lax.optimization_barrier(
+            (mdp.average(policy, mdp.reward), self.discount * chain.scale.T)
+        )
+        # In this order the library repacks the small matrix, not the large one.
+        future = contract(
+            "ms,sk->mk", chain.mass.reshape(-1, mdp.n_states), lax.optimization_barrier(work.values)
+        )
+        future = (
+            lax.optimization_barrier(future).reshape(mdp.n_draws, mdp.n_states, -1).swapaxes(0, 1)
+        )
+        points = lax.optimization_barrier(reward[..., None] + scale[..., None] * future).reshape(
+            mdp.n_states, -1
+        )
         returns = work.returns if self.width is None else self._roll(key, policy, work.returns)
-        return Refit(Gaussian.fitted(points, work.weights.T.ravel()), returns, work.weights)
+        return Refit(Gaussian.fitted(points, work.weights.ravel()), returns, work.weights)
 
     def _roll(self, key: PRNGKeyArray, policy: RowPolicy, returns: Returns) -> Returns:
         """Line 6: one more simulated step in front of each MDP's rollouts."""

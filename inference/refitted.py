@@ -28,14 +28,14 @@ def _refit(
 
     def keep(stage: Stage) -> tuple[Array, Array]:
         mean, factor = stage.psi.gaussian
-        at_start = Gaussian((mean @ start)[None], (factor @ start)[:, None])
-        return at_start.sample(noise_key, draws)[:, 0], effective_size(stage.psi.weights.ravel())
+        at_start = Gaussian((mean @ start)[None], (start @ factor)[None])
+        return at_start.sample(noise_key, draws)[0], effective_size(stage.psi.weights.ravel())
 
     first, (stages, ess) = backward_pass(
         pass_key, induction, query.horizon, lambda step, q, weights: policy_at(policy, step), keep
     )
     # One key for every stage and for the values, so that the first stage is their start value.
-    value = first.psi.gaussian.sample(noise_key, draws).T
+    value = first.psi.gaussian.sample(noise_key, draws)
     q = first.q[:, jax.random.choice(pick_key, n_mdps, (draws,), p=first.weights)]
     return ValueDraws(value, q, stages[0], stages), ess
 
