@@ -85,6 +85,16 @@ class _Seen(NamedTuple):
         return (faith * self.found).ravel().astype(float)
 
 
+def _scaled(objective: Objective, factor: Array) -> Objective:
+    """The objective's departure from the mean, times `factor`."""
+
+    def score(values: RowValues, weights: Weights) -> Float[Array, "rows"]:
+        mean = Mean()(values, weights)
+        return mean + factor * (objective(values, weights) - mean)
+
+    return score
+
+
 def _evenly_among(pairs: Pairs, where: Bool[Array, "states actions"], otherwise: Policy) -> Policy:
     """Mixes a state's `pairs` if one is in `where`: a plan that is followed long then tries them all."""
     even = pairs / jnp.maximum(pairs.sum(1, keepdims=True), 1)
@@ -151,12 +161,12 @@ class Explorer(ModelBased):
         most = jnp.where(seen.varied, self.tries_when_varied, self.tries)
         owed = self._owed(seen, most, self.patience, (seen.visits > 0).sum())
         fresh = space.allowed & (seen.visits < owed)
+        # More optimism makes up for fewer forced tries.
+        score = _scaled(self.objective, self.tries / most)
         induction = Hopeful(
             mdp, task.discount, seen.where_found(fresh), self._hope(task, mdp), beyond
         )
-        first, _ = backward_pass(
-            key, induction, self.horizon, choose_by(self.objective, mdp.rows, space)
-        )
+        first, _ = backward_pass(key, induction, self.horizon, choose_by(score, mdp.rows, space))
         # Mixing in the median's choice keeps one lucky particle from holding the agent in a loop.
         cautious = greedy(mdp.rows, space, Quantile(0.5)(first.q, first.weights))
         policy = (first.policy[:, 0] + cautious).reshape(fresh.shape) / 2
@@ -174,11 +184,8 @@ class Explorer(ModelBased):
         space, mdp = task.space, posterior.draw(key, 4 * self.n_mdps)
         patience = self.patience * jnp.where(seen.random, 0.5, 4)
         owed = self._owed(seen, self.tries / 2, patience, space.allowed.sum())
-
-        def score(values: RowValues, weights: Weights) -> Float[Array, "rows"]:
-            # Optimism asks for second tries, so it is only for where they are owed.
-            return jnp.where(owed > 1, self.objective(values, weights), Mean()(values, weights))
-
+        # Optimism asks for second tries, so it is only for where they are owed.
+        score = _scaled(self.objective, owed > 1)
         faith = seen.where_found(jnp.maximum(owed - seen.visits, 0) / (owed + 1))
         induction = Hopeful(mdp, task.discount, faith, None, beyond)
         first, _ = backward_pass(

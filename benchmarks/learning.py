@@ -22,8 +22,8 @@ CONTENDERS = {
 # Runs of 10^6 steps on the baseline's tasks, and on tasks that played no part in tuning.
 RUNS = {"nchain": 48, "doubleloop": 48, "lavalake-5x7": 12, "lavalake": 8, "maze": 6}
 UNSEEN = {
-    "random, 14 states": lambda: ii.environments.random_mdp(14, 5, 2, seed=201),
-    "random, 70 states": lambda: ii.environments.random_mdp(70, 3, 4, seed=202),
+    "random, 16 states": lambda: ii.environments.random_mdp(16, 5, 2, seed=301),
+    "random, 50 states": lambda: ii.environments.random_mdp(50, 3, 4, seed=302),
     "nchain, 12 states": lambda: ii.environments.nchain(12, 0.1),
     "two rooms": lambda: ii.environments.grid(
         "S..#... .L.#.L. ....... ..L#..G", slip=0.3, step=-0.02, goal=3, lava=-1
@@ -113,7 +113,7 @@ def short_total(task, discount, replan, steps, seeds):
 
 STUDIES = {
     "regret": lambda: regret_table(RUNS, 10**6),
-    "unseen": lambda: regret_table(dict.fromkeys(UNSEEN, 8), 10**6),
+    "unseen": lambda: regret_table(dict.fromkeys(UNSEEN, 16), 10**6),
     "robust": lambda: closed_table(
         [
             *(("nchain", scale, 10**5, 200) for scale in (1, 1000, 0.001)),
