@@ -33,14 +33,13 @@ def figure_1(panels: Mapping[str, Mapping[str, xr.Dataset]]) -> Figure:
     columns = min(len(panels), 2)
     rows = -(-len(panels) // columns)
     figure = Figure(figsize=(5.5 * columns, 3.6 * rows), layout="constrained")
+    lines = {}
     for index, (environment, by_agent) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, index)
         for agent, results in by_agent.items():
             curves = smoothed_reward(results).sel(step=slice(100, None)).isel(agent=0)
             runs: Float[np.ndarray, "seeds steps"] = curves.values
-            axes.plot(
-                curves["step"], runs.mean(0), _colour(agent), lw=1, label=f"{agent} ({len(runs)})"
-            )
+            (lines[agent],) = axes.plot(curves["step"], runs.mean(0), _colour(agent), lw=1)
             axes.fill_between(
                 curves["step"],
                 *np.quantile(runs, [0.1, 0.9], 0),
@@ -49,8 +48,10 @@ def figure_1(panels: Mapping[str, Mapping[str, xr.Dataset]]) -> Figure:
                 lw=0,
             )
         axes.axhline(results.attrs["optimal_gain"], color="black", ls=":", lw=1)
-        axes.set(title=environment, xscale="log", xlabel="step", ylabel="average reward")
-        axes.legend(title="agent (runs)", fontsize=8, title_fontsize=8)
+        counts = sorted({results.sizes["seed"] for results in by_agent.values()})
+        title = f"{environment}, {' or '.join(map(str, counts))} runs"
+        axes.set(title=title, xscale="log", xlabel="step", ylabel="average reward")
+    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=len(lines))
     return figure
 
 
