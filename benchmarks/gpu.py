@@ -2,8 +2,8 @@
 
     python benchmarks/gpu.py
 
-Random numbers are the same on both, so conjugate draws should agree to rounding. A Gibbs sampler or
-an agent turns rounding into another path, so there the means should agree within their errors.
+Random numbers are the same on both, so draws should agree to rounding. Where resampling or an agent
+turns rounding into another path, the means should agree within their errors.
 """
 
 import argparse

@@ -48,7 +48,7 @@ def test_stopping_early_never_changes_the_policy(seed, concentration, discount, 
     with jax.enable_x64(True):
         found = settled_pass(MDP.from_arrays(P, R), discount, horizon).policy
     assert (
-        np.reshape(found, (15, 3)).argmax(1).tolist()
+        np.asarray(found).reshape(15, 3).argmax(1).tolist()
         == by_numpy(P, R, discount, horizon)[0].tolist()
     )
 
