@@ -158,11 +158,11 @@ class Explorer(ModelBased):
         beyond: StateValues,
     ) -> tuple[StateValues, Policy]:
         space, mdp = task.space, posterior.draw(key, self.n_mdps)
-        most = jnp.where(seen.varied, self.tries_when_varied, self.tries)
+        most = jnp.where(seen.varied, jnp.minimum(self.tries_when_varied, self.tries), self.tries)
         owed = self._owed(seen, most, self.patience, (seen.visits > 0).sum())
         fresh = space.allowed & (seen.visits < owed)
         # More optimism makes up for fewer forced tries.
-        score = _scaled(self.objective, self.tries / most)
+        score = _scaled(self.objective, jnp.maximum(self.tries, 1) / jnp.maximum(most, 1))
         induction = Hopeful(
             mdp, task.discount, seen.where_found(fresh), self._hope(task, mdp), beyond
         )

@@ -81,7 +81,7 @@ def test_with_known_rewards_the_default_agent_crosses_a_long_river():
 
 
 def test_varied_rewards_get_fewer_forced_tries():
-    env = ii.environments.random_mdp(6, 4, 2)
-    few = ii.agents.Explorer(), ii.agents.Explorer(tries_when_varied=8.0)
-    regret = ii.run(env, dict(zip("ab", few, strict=True)), steps=5000, seeds=8)["regret"]
-    assert regret[0, :, -1].mean() < 0.7 * regret[1, :, -1].mean()
+    agents = {str(n): ii.agents.Explorer(tries_when_varied=n) for n in (0.0, 3.0, 8.0)}
+    results = ii.run(ii.environments.random_mdp(6, 4, 2), agents, steps=5000, seeds=8)
+    none, few, many = results["regret"].isel(step=-1).mean("seed")
+    assert max(none, few) < 0.7 * many
