@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,13 @@ import platformdirs
 
 import induct as ii
 from induct.diagnostics.summaries import describe_posterior, describe_run
-from induct.files import save_figure, write_csv
+from induct.files import require_no_overwrite, save_figure, write_csv
 from induct.inference.errors import InferenceError
+from induct.priors.prior import as_prior
 
 USER_ERRORS = (ValueError, OSError, InferenceError)
+# The options that may name a file to read.
+INPUT_OPTIONS = ("log", "env", "file", "policy", "prior")
 
 
 def _keep_compiled_programs() -> None:
@@ -28,18 +32,27 @@ def _keep_compiled_programs() -> None:
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def _require_writable(name: str | None, *inputs: str | None, folder: bool = False) -> None:
-    """Fails before the work, not after it."""
-    if name is None:
-        return
-    path = Path(name)
-    if path.exists() and path.is_dir() != folder:
-        raise ValueError(f"{path} is {'not ' * folder}a folder, so it cannot take this output.")
-    if any(path.resolve() == Path(source).resolve() for source in inputs if source):
-        raise ValueError(f"{path} is an input of this command, and would be overwritten.")
+def _require_writable(path: Path) -> None:
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder, so it cannot take this output.")
     nearest = next(parent for parent in (path, *path.resolve().parents) if parent.exists())
     if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
         raise PermissionError(f"Cannot write {path}: {nearest} is not a writable folder or file.")
+
+
+def _check_outputs(options: Namespace, *outputs: str | Path | None) -> None:
+    """Refuse, before any work, outputs that cannot be written or that would replace an input."""
+    paths = [Path(output) for output in outputs if output is not None]
+    for path in paths:
+        _require_writable(path)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError("Two outputs have the same name, so one would be overwritten.")
+    inputs = [name for option in INPUT_OPTIONS if (name := getattr(options, option, None))]
+    require_no_overwrite(paths, [*inputs, *as_prior(getattr(options, "prior", None)).files])
+
+
+def _in_folder(folder: str | None, names: Iterable[str]) -> list[Path]:
+    return [] if folder is None else [Path(folder, name) for name in names]
 
 
 def _fit(options: Namespace) -> "ii.Belief":
@@ -64,8 +77,7 @@ def _question(options: Namespace) -> dict[str, Any]:
 
 
 def evaluate(options: Namespace) -> None:
-    for output in (options.out, options.plot):
-        _require_writable(output, options.log, options.policy, options.prior)
+    _check_outputs(options, options.out, options.plot)
     posterior = ii.evaluate(
         _fit(options),
         options.policy,
@@ -86,7 +98,9 @@ def evaluate(options: Namespace) -> None:
 
 
 def plan(options: Namespace) -> None:
-    _require_writable(options.out, folder=True)
+    from induct.planning import PLAN_FILES
+
+    _check_outputs(options, *_in_folder(options.out, PLAN_FILES))
     chosen = {name: getattr(options, name) for name in ("objective", "planner", "method", "folds")}
     best = ii.plan(_fit(options), **chosen, **_question(options))
     print(best)
@@ -96,7 +110,7 @@ def plan(options: Namespace) -> None:
 
 
 def run(options: Namespace) -> None:
-    _require_writable(options.out, folder=True)
+    _check_outputs(options, *_in_folder(options.out, ("results.nc", "curves.png")))
     names = (
         "steps",
         "seeds",
@@ -118,7 +132,7 @@ def run(options: Namespace) -> None:
 
 
 def simulate(options: Namespace) -> None:
-    _require_writable(options.out, options.env, options.policy)
+    _check_outputs(options, options.out)
     log = ii.simulate(
         options.env,
         options.policy,
@@ -131,7 +145,7 @@ def simulate(options: Namespace) -> None:
 
 
 def report(options: Namespace) -> None:
-    _require_writable(options.out, options.file)
+    _check_outputs(options, options.out)
     ii.report(ii.load(options.file), options.out)
     print(f"Wrote {options.out}")
 
@@ -139,7 +153,7 @@ def report(options: Namespace) -> None:
 def reproduce(options: Namespace) -> None:
     from induct.reproduction import reproduce as run_all
 
-    _require_writable(options.out, folder=True)
+    _check_outputs(options, Path(options.out, "regret.csv"))
     print(
         run_all(options.out, options.quick, options.runs, options.scheduler).to_string(index=False)
     )

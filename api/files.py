@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,18 @@ def stamp(kind: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         "induct_version": __version__,
         "settings": json.dumps(settings, default=text_of),
     }
+
+
+def require_no_overwrite(
+    outputs: Iterable[str | os.PathLike], inputs: Iterable[str | os.PathLike]
+) -> None:
+    """Raise `ValueError` if an output is one of the inputs, under any name or link."""
+    existing = [source for source in inputs if os.path.exists(source)]
+    for output in filter(os.path.exists, outputs):
+        if any(os.path.samefile(output, source) for source in existing):
+            raise ValueError(
+                f"{output} is an input, and would be overwritten. Write the output elsewhere."
+            )
 
 
 def save(result: xr.DataTree | xr.Dataset | Belief, path: str | os.PathLike) -> None:

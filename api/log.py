@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,7 @@ class Log:
         truncated: The episode is known to be cut off after this row, and not to have ended.
         line: The row's line in its file, or position in its table.
         source: The name of that file or table, and the word for a place in it.
+        files: The files that the rows were read from, which no output may replace.
     """
 
     states: Labels
@@ -44,6 +46,7 @@ class Log:
     truncated: Bool[np.ndarray, "rows"]
     line: Int[np.ndarray, "rows"]
     source: str = "the log, row"
+    files: tuple[Path, ...] = ()
 
     def __len__(self) -> int:
         return len(self.state)
@@ -165,4 +168,5 @@ def joined(logs: Sequence[Log]) -> Log:
     )
     first[seams[goes_on]] = columns["truncated"][seams[goes_on] - 1] = False
     columns["episode"] = np.cumsum(first) - 1
-    return Log(states, actions, **columns, source=logs[-1].source)
+    files = tuple(file for log in logs for file in log.files)
+    return Log(states, actions, **columns, source=logs[-1].source, files=files)

@@ -17,7 +17,7 @@ from induct.agents.objectives import CVaR, Mean, Objective, Quantile
 from induct.belief import Belief
 from induct.crossfit import cross_fitted
 from induct.diagnostics.summaries import describe_posterior
-from induct.files import save, write_csv
+from induct.files import require_no_overwrite, save, write_csv
 from induct.inference.parallel import Progress, in_threads
 from induct.inference.query import Answer
 from induct.models.rows import Rows
@@ -29,6 +29,7 @@ from induct.recommending import Recommender
 
 # With more outcomes than this, the default is two folds and half the draws.
 MANY_OUTCOMES = 500_000
+PLAN_FILES = ("posterior.nc", "actions.csv", "policy.csv")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +45,15 @@ class Plan:
     policy: pd.DataFrame
     actions: pd.DataFrame
     posterior: xr.DataTree
+    inputs: tuple[Path, ...] = ()
 
     def save(self, folder: str | os.PathLike) -> None:
         """Writes policy.csv, actions.csv and posterior.nc."""
-        save(self.posterior, Path(folder, "posterior.nc"))
-        write_csv(self.actions, Path(folder, "actions.csv"))
-        write_csv(self.policy, Path(folder, "policy.csv"))
+        posterior, actions, policy = outputs = [Path(folder, name) for name in PLAN_FILES]
+        require_no_overwrite(outputs, self.inputs)
+        save(self.posterior, posterior)
+        write_csv(self.actions, actions)
+        write_csv(self.policy, policy)
 
     def __repr__(self) -> str:
         return f"{describe_posterior(self.posterior)}\n{self.policy.to_string(index=False, max_rows=12)}"
@@ -162,4 +166,5 @@ def plan(
     by_step = xr.Variable(("step", "state", "action"), chance_best)
     tree["constant_data"]["probability_best"] = by_step if len(chance_best) > 1 else by_step[0]
     actions = _table(belief, shipped, adviser.visits, chance_best, horizon is not None)
-    return Plan(actions[actions["probability"] > 0].reset_index(drop=True), actions, tree)
+    taken = actions[actions["probability"] > 0].reset_index(drop=True)
+    return Plan(taken, actions, tree, belief.log.files + belief.prior.files)

@@ -94,6 +94,7 @@ def _encoded(sheet: Sheet, columns: Mapping[str, Any]) -> Log:
         truncated & ~terminated,
         sheet.frame.index.to_numpy()[order],
         sheet.where(0).rsplit(" ", 1)[0],
+        sheet.files,
     )
 
 

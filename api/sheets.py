@@ -4,7 +4,7 @@ import csv
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
@@ -53,6 +53,7 @@ class Sheet:
     frame: pd.DataFrame
     name: str
     separator: str | None = None
+    files: tuple[Path, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -254,6 +255,7 @@ def read_sheet(source: Source, what: str) -> Sheet:
             sheet = _of_frame(pd.read_parquet(path), str(path)) if parquet else _read_text(path)
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
+        sheet = replace(sheet, files=(path.resolve(),))
     else:
         try:
             sheet = _of_frame(pd.DataFrame(source), what)

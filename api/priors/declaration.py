@@ -81,6 +81,12 @@ class Declaration:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         return {name: value for name, value in values.items() if value is not None}
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that the declaration's tables were read from."""
+        parts = [v for v in self.settings().values() if isinstance(v, Sheet | Declaration)]
+        return tuple(file for part in parts for file in part.files)
+
     def __repr__(self) -> str:
         arguments = ", ".join(f"{name}={brief(value)}" for name, value in self.settings().items())
         return f"{type(self).__name__}({arguments})"

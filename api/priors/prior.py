@@ -50,6 +50,12 @@ class Prior:
         """Whether the MDP prior is, in part, a NumPyro model of the user's."""
         return not all(isinstance(part, Declaration) for part in (self.transitions, self.rewards))
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that the declarations' tables were read from."""
+        declared = [part for part in self.parts().values() if isinstance(part, Declaration)]
+        return tuple(file for part in declared for file in part.files)
+
     def build(self, frame: Frame) -> MDPPrior:
         if self.has_model:
             return build_with_models(self.transitions, self.rewards, frame)

@@ -1,4 +1,5 @@
 import io
+import shutil
 import subprocess
 import sys
 
@@ -79,3 +80,44 @@ def test_a_label_that_the_terminal_cannot_show(folder, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert main("plan log.csv --discount 0.9 --prior paper --out plan".split()) == 0
     assert "é,step" in (folder / "plan/policy.csv").read_text(encoding="utf-8")
+
+
+ALLOWED = "state,action\n" + "".join(f"{s},{a}\n" for s in range(5) for a in range(2))
+
+
+@pytest.mark.parametrize(
+    ("victim", "command"),
+    [
+        ("actions.csv", "plan actions.csv --discount 0.9 --out ."),
+        ("policy.csv", "plan link.csv --discount 0.9 --out ."),
+        ("tables/actions.csv", "plan log.csv --discount 0.9 --prior prior.toml --out tables"),
+        ("tables/actions.csv", "evaluate log.csv --discount 0.9 --prior prior.toml --out {}"),
+        ("policy.csv", "evaluate log.csv --discount 0.9 --policy policy.csv --plot {}"),
+        ("policy.csv", "simulate nchain --steps 9 --policy link.csv --out {}"),
+        ("results.nc", "run results.nc --steps 9 --out ."),
+    ],
+)
+def test_no_command_overwrites_an_input(folder, capsys, victim, command):
+    for name in ("actions.csv", "policy.csv", "results.nc"):
+        shutil.copy("log.csv", name)
+    (folder / "link.csv").symlink_to("policy.csv")
+    (folder / "tables").mkdir()
+    (folder / "tables/actions.csv").write_text(ALLOWED)
+    (folder / "prior.toml").write_text('[structure]\nallowed = "tables/actions.csv"')
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    assert main(command.format(victim).split()) == 1
+    assert f"{victim} is an input" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+
+
+def test_two_outputs_cannot_share_a_name(capsys):
+    assert main("evaluate log.csv --discount 0.9 --out p --plot ./p".split()) == 1
+    assert "same name" in capsys.readouterr().err
+
+
+def test_a_plan_is_not_saved_over_its_log(folder):
+    text = (folder / "log.csv").rename("actions.csv").read_text()
+    best = ii.plan(ii.fit("actions.csv", "paper"), discount=0.9)
+    with pytest.raises(ValueError, match=r"actions\.csv is an input"):
+        best.save(folder)
+    assert [path.read_text() for path in folder.iterdir()] == [text]
