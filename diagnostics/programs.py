@@ -21,6 +21,7 @@ from induct.inference.direct import values_in
 from induct.inference.errors import Divergences, require_no_divergence
 from induct.inference.programs import ProgramPrior
 from induct.inference.query import Query
+from induct.inference.tracing import HANDLER_LOCK, trace_model
 from induct.models.mdp import MDP
 from induct.models.prior import BernoulliRewards, GaussianRewards, MDPPrior, ProductPrior, RewardLaw
 from induct.models.space import Space
@@ -45,7 +46,7 @@ def draw_world(
     key: PRNGKeyArray, prior: MDPPrior, space: Space, query: Query
 ) -> tuple[Transition, RewardLaw, Float[Array, ""]]:
     """An MDP from the NumPyro model, and not from the samplers under test; and its start value."""
-    with handlers.seed(rng_seed=key):
+    with HANDLER_LOCK, handlers.seed(rng_seed=key):
         transition, law = prior.program() if isinstance(prior, ProgramPrior) else (None, None)
         transition = prior.transitions.model(space) if transition is None else transition  # type: ignore[attr-defined]
         law = prior.rewards.model(space) if law is None else law  # type: ignore[attr-defined]
@@ -120,13 +121,15 @@ def calibration(ranks: Float[np.ndarray, "simulations"], method: str) -> Finding
 def _by_guide(
     key: PRNGKeyArray, prior: ProductPrior, space: Space, table: Table, draws: int
 ) -> Sites:
-    return Predictive(prior.guide, num_samples=draws)(key, space, table)
+    with HANDLER_LOCK:
+        return Predictive(prior.guide, num_samples=draws)(key, space, table)
 
 
 def _by_nuts(key: PRNGKeyArray, prior: MDPPrior, space: Space, table: Table, draws: int) -> Sites:
     kernel = NUTS(partial(prior.model, space, table), target_accept_prob=0.9)
     sampler = MCMC(kernel, num_warmup=500, num_samples=draws, progress_bar=False)
-    sampler.run(key)
+    with HANDLER_LOCK:
+        sampler.run(key)
     diverged = sampler.get_extra_fields()["diverging"]
     require_no_divergence(Divergences(diverged.sum(), jnp.asarray(draws)))
     return sampler.get_samples()
@@ -139,7 +142,7 @@ def _measured(
     """The start value, log prior and log likelihood of each draw."""
 
     def measure(sites: Sites) -> tuple[Array, Array, Array]:
-        trace = handlers.trace(handlers.substitute(prior.model, sites)).get_trace(space, table)
+        trace = trace_model(handlers.substitute(prior.model, sites), space, table)
         logs = [jnp.zeros(()), jnp.zeros(())]
         for site in trace.values():
             if site["type"] == "sample":

@@ -17,7 +17,8 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from numpyro import handlers
 
 from induct.inference.conjugacy import log_constant, log_evidence, per_row
-from induct.inference.sites import Sites, by_row, random_sites, unwrapped
+from induct.inference.sites import by_row, random_sites, unwrapped
+from induct.inference.tracing import Sites, trace_model
 from induct.inference.weights import effective_size, pick
 from induct.models import variates
 from induct.models.linked import ByPair, ByState, Given, Link, Linked, Transition
@@ -59,7 +60,7 @@ class Marginal(Protocol):
 
 def _link_sites(link: Link, key: PRNGKeyArray, *arguments: Any, **fixed: Array) -> Sites:
     model = handlers.seed(handlers.substitute(link, fixed), key)
-    sites = handlers.trace(model).get_trace(*arguments)
+    sites = trace_model(model, *arguments)
     return {name: site | {"value": jnp.asarray(site["value"])} for name, site in sites.items()}
 
 

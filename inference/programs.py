@@ -15,6 +15,7 @@ from numpyro.infer import NUTS
 from numpyro.infer.util import potential_energy
 
 from induct.inference.errors import Divergences
+from induct.inference.tracing import HANDLER_LOCK, trace_model
 from induct.models.kernels import Dense, Kernel
 from induct.models.mdp import MDP
 from induct.models.prior import (
@@ -100,7 +101,7 @@ class ProgramPrior:
         """The length of a position, and the function that cuts one into unconstrained sites."""
 
         def unconstrained() -> dict[str, Array]:
-            trace = handlers.trace(handlers.seed(self.program, 0)).get_trace()
+            trace = trace_model(handlers.seed(self.program, 0))
             latent = {
                 k: s for k, s in trace.items() if s["type"] == "sample" and not s["is_observed"]
             }
@@ -118,7 +119,8 @@ class ProgramPrior:
         size, unravel = self._layout()
 
         def potential(position: Array) -> Array:
-            return potential_energy(self._conditioned, (table,), {}, unravel(position))
+            with HANDLER_LOCK:
+                return potential_energy(self._conditioned, (table,), {}, unravel(position))
 
         return NUTS(potential_fn=potential, target_accept_prob=0.9, dense_mass=size <= 20), size
 
@@ -180,7 +182,8 @@ class ProgramPrior:
                     else None
                 )
 
-            return handlers.substitute(self.program, substitute_fn=constrained)()
+            with HANDLER_LOCK:
+                return handlers.substitute(self.program, substitute_fn=constrained)()
 
         transition, law = jax.vmap(parts_at)(chain.latest[jnp.arange(n) % KEPT])
         kernel: Kernel

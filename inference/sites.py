@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 
+from induct.inference.tracing import HANDLER_LOCK, Sites
 from induct.models.linked import ByPair, Given, ValuePrior, as_q
 
-Sites = dict[str, dict[str, Any]]
 # The continuous sites of a value prior, mapped to the real line.
 Position = dict[str, Array]
 
@@ -55,7 +55,7 @@ def trace_prior(
         return jnp.asarray(biject_to(site["fn"].support)(position[site["name"]]))
 
     # Seeded first, so that a site gets the same key whether or not those before it are placed.
-    with handlers.trace() as sites, handlers.substitute(substitute_fn=placed):
+    with HANDLER_LOCK, handlers.trace() as sites, handlers.substitute(substitute_fn=placed):
         drawn = handlers.seed(value, key)(given)
     return sites, as_q(given, drawn)
 
@@ -81,7 +81,7 @@ def run_prior(
 
 def uses_key(value: ValuePrior, given: Given) -> bool:
     """Whether the prior has randomness besides its continuous sites."""
-    with _KeyWatch() as watch:
+    with HANDLER_LOCK, _KeyWatch() as watch:
         sites, _ = trace_prior(jax.random.key(0), value, given)
     return watch.asked or any(
         not site["is_observed"] and not _is_continuous(site) for site in random_sites(sites)

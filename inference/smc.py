@@ -57,14 +57,15 @@ def from_prior(key: PRNGKeyArray, target: Target, n: int) -> Population:
 
 
 def _rise(population: Population) -> Float[Array, ""]:
-    from blackjax.smc.ess import ess_solver
-    from blackjax.smc.solver import dichotomy
+    import blackjax
 
     log_likelihood = population.log_likelihood
     possible = jnp.isfinite(log_likelihood)
     centred = jnp.where(possible, log_likelihood - log_likelihood.max(), -jnp.inf)
     room = 1 - population.temperature
-    return ess_solver(lambda _: centred, None, KEPT * possible.mean(), room, dichotomy)
+    return blackjax.smc.ess.ess_solver(
+        lambda _: centred, None, KEPT * possible.mean(), room, blackjax.smc.solver.dichotomy
+    )
 
 
 def _flat(positions: Position) -> Float[Array, "n size"]:
@@ -93,8 +94,9 @@ def advance(
     most_leaps: int = 8,
 ) -> Population:
     """Reweigh, resample and move. At temperature 1 it only moves; `finish` goes straight there."""
-    from blackjax.mcmc import hmc
+    import blackjax
 
+    hmc = blackjax.mcmc.hmc
     resample_key, move_key = jax.random.split(key)
     n, room = len(population.log_likelihood), 1 - population.temperature
     rise = jnp.where(finish, room, _rise(population))

@@ -18,9 +18,11 @@ def effective_size(weights: Float[Array, "*batch n"]) -> Float[Array, "*batch"]:
 
 def resample(key: PRNGKeyArray, log_weights: Float[Array, "n"], size: int) -> Int[Array, "size"]:
     """Systematic resampling. The copies of a particle come out side by side."""
-    from blackjax.smc.resampling import systematic
+    # Imported late because it is slow, and whole because two threads that import its submodules
+    # at once can each find the other's half loaded.
+    import blackjax
 
-    return systematic(key, jax.nn.softmax(log_weights), size)
+    return blackjax.smc.resampling.systematic(key, jax.nn.softmax(log_weights), size)
 
 
 def pick(key: PRNGKeyArray, log_weights: Float[Array, "n *blocks"], candidates: Tree) -> Tree:
@@ -38,9 +40,9 @@ def pick(key: PRNGKeyArray, log_weights: Float[Array, "n *blocks"], candidates: 
 @jax.jit
 def pareto_khat(log_weights: Float[Array, "n"]) -> Float[Array, ""]:
     """The tail index of the weights: over 0.7 they are unreliable, and at inf they collapsed."""
-    from blackjax.diagnostics import psis_weights
+    import blackjax
 
-    khat = psis_weights(log_weights)[1]
+    khat = blackjax.diagnostics.psis_weights(log_weights)[1]
     healthy = effective_size(jax.nn.softmax(log_weights)) > len(log_weights) / 2
     # The fit is NaN when the largest weights tie, as well as when all but a few are 0.
     return jnp.where(jnp.isnan(khat), jnp.where(healthy, 0, jnp.inf), khat)

@@ -18,6 +18,7 @@ from numpyro import handlers
 
 from induct import checks
 from induct.inference.programs import Parts, ProgramPrior
+from induct.inference.tracing import trace_model
 from induct.models.prior import BernoulliRewards, GaussianRewards, MDPPrior, ProductPrior, RewardLaw
 from induct.models.rewards import KnownRewards
 from induct.models.transitions import DirichletTransitions
@@ -50,7 +51,7 @@ def _bound(model: Callable[..., Any], frame: Frame) -> Callable[[], Any]:
 
 
 def _trace(model: Callable[[], Any], seed: int = 0) -> Trace:
-    return handlers.trace(handlers.seed(model, seed)).get_trace()
+    return trace_model(handlers.seed(model, seed))
 
 
 def _latent(trace: Trace) -> dict[str, Any]:
@@ -161,7 +162,7 @@ def _is_isolated(model: Callable[[], Any], traces: list[Trace], names: tuple[str
 
 
 def _parts(model: Callable[[], Any]) -> Parts:
-    values = {name: site["value"] for name, site in handlers.trace(model).get_trace().items()}
+    values = {name: site["value"] for name, site in trace_model(model).items()}
     rewards: RewardLaw | None = None
     if "reward_mean" in values:
         mean = values["reward_mean"]
