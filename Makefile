@@ -2,12 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PACKAGES := api agents diagnostics environments experiments inference models
+PACKAGES := mdp models inference agents data priors beliefs environments experiments diagnostics api
 SOURCES := $(shell find $(PACKAGES) -type f -not -path '*/__pycache__/*' | sort)
 # The install links each source file, so it is made again when the list of files changes.
 STAMP := $(shell echo $(SOURCES) | cksum | cut -d' ' -f1)
 
-.PHONY: demo test test-slow notebooks lint
+.PHONY: demo test test-slow notebooks docs lint
 
 demo: $(VENV)/$(STAMP).user
 	$(BIN)/induct simulate nchain --policy uniform --steps 2000 --out out/log.csv
@@ -23,10 +23,14 @@ test-slow: $(VENV)/$(STAMP).dev
 notebooks: $(VENV)/$(STAMP).notebooks
 	$(BIN)/jupyter lab notebooks
 
+docs: $(VENV)/$(STAMP).docs
+	PATH="$(abspath $(BIN)):$$PATH" mkdocs build --strict
+
 lint: $(VENV)/$(STAMP).dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,13 +1,13 @@
 """Agents that learn online, behind one protocol."""
 
 from induct.agents.base import Agent, Task
+from induct.agents.baselines.bql import BQL
+from induct.agents.baselines.psrl import PSRL
+from induct.agents.baselines.vdqn import VDQN
 from induct.agents.bbi import BBI
-from induct.agents.bql import BQL
 from induct.agents.explorer import Explorer
 from induct.agents.iibac import IIBAC, PrintedIIBAC
 from induct.agents.objectives import CVaR, Mean, Optimism, Quantile
-from induct.agents.psrl import PSRL
-from induct.agents.vdqn import VDQN
 
 __all__ = [
     "BBI",

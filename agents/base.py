@@ -8,14 +8,13 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from induct.inference.errors import InferenceError
 from induct.inference.posterior import MDPPosterior
-from induct.models.mdp import greedy
-from induct.models.prior import MDPPrior
-from induct.models.pytree import pytree, static
-from induct.models.rows import Rows
-from induct.models.space import Space
-from induct.models.table import Table, Transitions
-
-Policy = Float[Array, "states actions"]
+from induct.inference.samplers.base import MDPPrior
+from induct.mdp.core import greedy
+from induct.mdp.numerics.pytree import pytree, static
+from induct.mdp.rows import Rows
+from induct.mdp.space import Policy, Space
+from induct.mdp.stats import SufficientStats, Transitions
+from induct.models.linked import ValueModel
 
 
 @pytree
@@ -24,15 +23,15 @@ class Task:
 
     Attributes:
         prior: For the agents that keep a belief over MDPs.
-        width: Slots a pair for a `Table`. The caller widens tables in the agent's state as needed.
-        linked: The value prior and the link, for the agents that plan from Method 2 or 3.
+        width: Slots a pair for a `SufficientStats`. The caller widens tables in the agent's state as needed.
+        value_model: The value prior and the link, for the agents that plan from Method 2 or 3.
     """
 
     space: Space
     discount: Float[ArrayLike, ""]
     prior: MDPPrior
     width: int = static(default=1)
-    linked: Any = None
+    value_model: ValueModel | None = None
 
 
 class Agent(Protocol):
@@ -59,7 +58,7 @@ def greedy_policy(space: Space, q: Float[Array, "states actions"]) -> Policy:
 class Knowledge(NamedTuple):
     """The statistics, the state of the prior's sampler, and what the planner keeps for itself."""
 
-    table: Table
+    stats: SufficientStats
     latent: Any
     memory: Any
 
@@ -78,17 +77,17 @@ class ModelBased:
         raise NotImplementedError
 
     def init(self, key: PRNGKeyArray, task: Task) -> Knowledge:
-        table = Table.empty(task.space, task.width)
-        return Knowledge(table, task.prior.init(key, task.space, table), self.first_memory(task))
+        stats = SufficientStats.empty(task.space, task.width)
+        return Knowledge(stats, task.prior.init(key, task.space, stats), self.first_memory(task))
 
     def observe(self, task: Task, state: Knowledge, batch: Transitions) -> Knowledge:
-        return state._replace(table=state.table.add(task.space, batch))
+        return state._replace(stats=state.stats.add(task.space, batch))
 
     def replan(self, key: PRNGKeyArray, task: Task, state: Knowledge) -> tuple[Knowledge, Policy]:
         sweep_key, plan_key = jax.random.split(key)
-        posterior = MDPPosterior(task.prior, task.space, state.table, state.latent).swept(sweep_key)
+        posterior = MDPPosterior(task.prior, task.space, state.stats, state.latent).swept(sweep_key)
         memory, policy = self.plan(plan_key, task, posterior, state.memory)
-        return Knowledge(state.table, posterior.latent, memory), policy
+        return Knowledge(state.stats, posterior.latent, memory), policy
 
 
 @jax.tree_util.register_static

@@ -8,28 +8,33 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from induct.agents.base import Agent, ModelBased, Policy, Task
+from induct.agents.base import ModelBased, Task
 from induct.agents.objectives import Objective, Optimism
-from induct.inference import smc
+from induct.inference.methods.method2 import METHOD_2B
+from induct.inference.methods.method3 import METHOD_3B
 from induct.inference.posterior import MDPPosterior
-from induct.inference.stationary import drawn_mdps, stationary_prior
-from induct.inference.target import Particle, Target, by_pair
+from induct.inference.value_model import smc
+from induct.inference.value_model.infinite_horizon import sample_mdps
+from induct.inference.value_model.target import Particle, Target
 from induct.inference.weights import resample
-from induct.models import variates
-from induct.models.linked import ByPair, ByState, Given, Linked
-from induct.models.mdp import MDP, RowValues
-from induct.models.pytree import pytree, static
-from induct.models.solvers import occupancy, policy_value
-from induct.models.space import Space
-from induct.models.value_priors import Empirical
+from induct.mdp.core import MDP, draws_by_pair
+from induct.mdp.kernels import RowValues
+from induct.mdp.numerics import variates
+from induct.mdp.numerics.pytree import pytree, static
+from induct.mdp.solvers import occupancy, policy_value
+from induct.mdp.space import PairValues, Policy, Space, StateValues
+from induct.models.linked import Given, ValueModel
+from induct.models.value_priors import PRINTED_VALUE_PRIOR, for_infinite_horizon
 
 # MDP draws behind the rewards' posterior and the empirical prior.
 POSTERIOR_DRAWS = 32
 # No update moves a logit further than this many steps, however sure the particles are.
 MOST_SCORE = 4.0
+# The methods that can be the critic.
+CRITICS = {method.name: method for method in (METHOD_2B, METHOD_3B)}
 
 
-def softmax_policy(logits: ByPair, space: Space) -> Policy:
+def softmax_policy(logits: PairValues, space: Space) -> Policy:
     return jax.nn.softmax(logits, where=space.allowed)
 
 
@@ -38,7 +43,7 @@ def _q_values(task: Task, mdp: MDP, policy: Policy) -> RowValues:
 
 
 def _advantages(task: Task, mdp: MDP, policy: Policy) -> Float[Array, "draws states actions"]:
-    q = by_pair(_q_values(task, mdp, policy), task.space)
+    q = draws_by_pair(_q_values(task, mdp, policy), task.space)
     return q - (policy * q).sum(-1, keepdims=True)
 
 
@@ -47,7 +52,7 @@ class _Critique(NamedTuple):
 
     policy: Policy
     mdp: MDP
-    start: ByState
+    start: StateValues
 
 
 class _ActorCritic(ModelBased):
@@ -58,36 +63,54 @@ class _ActorCritic(ModelBased):
     method: str
 
     def __post_init__(self) -> None:
-        if self.method not in ("2b", "3b"):
+        if self.method not in CRITICS:
             raise ValueError(f"II-BAC takes method '2b' or '3b', not {self.method!r}.")
 
-    def linked(self, task: Task) -> Linked:
-        return task.linked  # type: ignore[no-any-return]
+    def value_model(self, task: Task) -> ValueModel:
+        assert task.value_model is not None
+        return task.value_model
 
     def particles(self, key: PRNGKeyArray, target: Target) -> Particle:
         raise NotImplementedError
 
-    def update(self, key: PRNGKeyArray, task: Task, logits: ByPair, critique: _Critique) -> ByPair:
+    def update(
+        self, key: PRNGKeyArray, task: Task, logits: PairValues, critique: _Critique
+    ) -> PairValues:
         raise NotImplementedError
 
-    def first_memory(self, task: Task) -> ByPair:
+    def first_memory(self, task: Task) -> PairValues:
         return jnp.zeros(task.space.allowed.shape)
 
     def plan(
-        self, key: PRNGKeyArray, task: Task, posterior: MDPPosterior, memory: ByPair
-    ) -> tuple[ByPair, Policy]:
+        self, key: PRNGKeyArray, task: Task, posterior: MDPPosterior, memory: PairValues
+    ) -> tuple[PairValues, Policy]:
         draw_key, target_key, particle_key, mdp_key, update_key = jax.random.split(key, 5)
         space, policy = task.space, softmax_policy(memory, task.space)
         exact = posterior.draw(draw_key, POSTERIOR_DRAWS)
-        rewards = by_pair(exact.reward, space)
-        linked = stationary_prior(
-            self.linked(task), lambda: by_pair(_q_values(task, exact, policy), space)
+        rewards = draws_by_pair(exact.reward, space)
+        value_model = for_infinite_horizon(
+            self.value_model(task), lambda: draws_by_pair(_q_values(task, exact, policy), space)
         )
-        given = Given.of(task.prior, space, posterior.table, task.discount, rewards, linked.floor)
-        target = Target.of(target_key, linked, given, rewards, policy, self.method, self.printed)
-        mdp, _, _ = drawn_mdps(mdp_key, target, self.particles(particle_key, target))
+        given = Given.of(
+            task.prior.support(space),
+            space,
+            posterior.stats,
+            task.discount,
+            rewards,
+            value_model.floor,
+        )
+        target = Target.of(
+            target_key,
+            value_model,
+            given,
+            rewards,
+            policy,
+            CRITICS[self.method].likelihood,
+            self.printed,
+        )
+        mdp, _, _ = sample_mdps(mdp_key, target, self.particles(particle_key, target))
         # An agent is not told where episodes start, so it starts where it has been.
-        visits = posterior.table.visits(space).sum(1) + 1.0
+        visits = posterior.stats.visits(space).sum(1) + 1.0
         critique = _Critique(policy, mdp, visits / visits.sum())
         logits = self.update(update_key, task, memory, critique)
         return logits, softmax_policy(logits, space)
@@ -123,10 +146,12 @@ class IIBAC(_ActorCritic):
         """
         value = policy_value(mdp, policy.reshape(-1, 1), task.discount).mean(1, keepdims=True)
         backup = mdp.q_values(mdp.zero_values() + value, task.discount)
-        bonus = self.objective(backup, jnp.full(mdp.n_draws, 1 / mdp.n_draws)) - backup.mean(1)
+        bonus = self.objective(backup, mdp.equal_weights()) - backup.mean(1)
         return replace(mdp, reward=mdp.reward + bonus[:, None])
 
-    def update(self, key: PRNGKeyArray, task: Task, logits: ByPair, critique: _Critique) -> ByPair:
+    def update(
+        self, key: PRNGKeyArray, task: Task, logits: PairValues, critique: _Critique
+    ) -> PairValues:
         """For a softmax, the natural gradient of the mean value is each state's advantage,
         averaged over MDPs in proportion to how often they visit it.
         """
@@ -155,8 +180,9 @@ class PrintedIIBAC(_ActorCritic):
     rollout: int = static(default=100)
     printed = True
 
-    def linked(self, task: Task) -> Linked:
-        return replace(task.linked, value=task.linked.value or Empirical())
+    def value_model(self, task: Task) -> ValueModel:
+        model = super().value_model(task)
+        return replace(model, value=model.value or PRINTED_VALUE_PRIOR)
 
     def particles(self, key: PRNGKeyArray, target: Target) -> Particle:
         """Lines 2 to 5."""
@@ -165,7 +191,9 @@ class PrintedIIBAC(_ActorCritic):
         chosen = resample(resample_key, population.log_likelihood, self.n_resampled)
         return jax.tree.map(lambda x: x[chosen], population.particles)
 
-    def update(self, key: PRNGKeyArray, task: Task, logits: ByPair, critique: _Critique) -> ByPair:
+    def update(
+        self, key: PRNGKeyArray, task: Task, logits: PairValues, critique: _Critique
+    ) -> PairValues:
         """Line 6, with one rollout in each MDP."""
         policy, mdp, start = critique
         n, advantage = mdp.n_draws, _advantages(task, mdp, policy)
@@ -188,6 +216,3 @@ class PrintedIIBAC(_ActorCritic):
         score = jax.nn.one_hot(action, policy.shape[1]) - policy[state]
         gradient = jnp.zeros_like(logits).at[state].add(score * gain[..., None])
         return logits + self.step * gradient / state.size
-
-
-IIBAC_AGENTS: dict[str, Agent] = {"iibac": IIBAC(), "iibac-paper": PrintedIIBAC()}

@@ -6,22 +6,23 @@ from typing import Protocol
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from induct.models.linalg import total
-from induct.models.pytree import pytree
+from induct.inference.backward import ParticleWeights
+from induct.mdp.numerics.linalg import sum_last_axis
+from induct.mdp.numerics.pytree import pytree
 
 Particles = Float[Array, "*batch draws"]
-Weights = Float[Array, "draws"]
+
 Score = Float[Array, "*batch"]
 
 
 class Objective(Protocol):
-    def __call__(self, values: Particles, weights: Weights) -> Score: ...
+    def __call__(self, values: Particles, weights: ParticleWeights) -> Score: ...
 
 
 @pytree
 class Mean:
-    def __call__(self, values: Particles, weights: Weights) -> Score:
-        return total(values * weights)
+    def __call__(self, values: Particles, weights: ParticleWeights) -> Score:
+        return sum_last_axis(values * weights)
 
 
 @pytree
@@ -30,12 +31,12 @@ class Optimism:
 
     sds: float = 1.0
 
-    def __call__(self, values: Particles, weights: Weights) -> Score:
+    def __call__(self, values: Particles, weights: ParticleWeights) -> Score:
         mean = Mean()(values, weights)
         return mean + self.sds * jnp.sqrt(Mean()((values - mean[..., None]) ** 2, weights))
 
 
-def _ranked(values: Particles, weights: Weights) -> tuple[Particles, Particles, Particles]:
+def _ranked(values: Particles, weights: ParticleWeights) -> tuple[Particles, Particles, Particles]:
     """The sorted values, their weights, and the weight below each."""
     order = jnp.argsort(values, -1)
     ordered = weights[order]
@@ -57,7 +58,7 @@ class Quantile:
     def __post_init__(self) -> None:
         _require_level(self.level)
 
-    def __call__(self, values: Particles, weights: Weights) -> Score:
+    def __call__(self, values: Particles, weights: ParticleWeights) -> Score:
         ranked, _, below = _ranked(values, weights)
         rank = jnp.maximum((below < self.level - 1e-7).sum(-1, keepdims=True) - 1, 0)
         return jnp.take_along_axis(ranked, rank, -1)[..., 0]
@@ -72,6 +73,11 @@ class CVaR:
     def __post_init__(self) -> None:
         _require_level(self.level)
 
-    def __call__(self, values: Particles, weights: Weights) -> Score:
+    def __call__(self, values: Particles, weights: ParticleWeights) -> Score:
         ranked, weight, below = _ranked(values, weights)
         return (ranked * jnp.clip(self.level - below, 0, weight)).sum(-1) / self.level
+
+
+def is_risk_neutral(objective: Objective) -> bool:
+    """Whether the objective is the mean, the only one that backward induction maximises exactly."""
+    return isinstance(objective, Mean)

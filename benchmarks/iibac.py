@@ -15,7 +15,6 @@ import induct as ii
 from induct.agents import BBI, Task
 from induct.agents.iibac import IIBAC, PrintedIIBAC
 from induct.environments.optimum import optimum, true_value
-from induct.priors.linked import build_linked
 from induct.priors.values import GaussianValues
 
 DISCOUNT = 0.99
@@ -63,9 +62,9 @@ def tasks():
 
 def planned(agent, belief, seed=0):
     """The policy that an agent would follow, had it seen the belief's log."""
-    encoded = belief.exact
-    linked = build_linked(belief.prior.value, belief.prior.link, encoded.frame)
-    task = Task(encoded.space, DISCOUNT, encoded.prior, linked=linked)
+    encoded = belief.unpadded
+    value_model = belief.prior.build_value_model(encoded.context)
+    task = Task(encoded.space, DISCOUNT, encoded.prior, value_model=value_model)
     with jax.enable_x64(True):
         plan = jax.jit(type(agent).plan)
         key, memory = jax.random.key(seed), agent.first_memory(task)

@@ -12,7 +12,7 @@ import pandas as pd
 from studies import kept, markdown
 
 import induct as ii
-from induct.diagnostics.summaries import Estimate
+from induct.diagnostics.estimate import Estimate
 from induct.environments.optimum import optimum, true_value
 
 CELLS = [

@@ -10,7 +10,7 @@ import numpy as np
 from studies import kept, markdown
 
 import induct as ii
-from induct.diagnostics.summaries import Estimate
+from induct.diagnostics.estimate import Estimate
 from induct.environments.optimum import optimum, true_value
 
 OUT = "out/learning.jsonl"

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import stats
 
 import induct as ii
-from induct.models.alpha import best_concentration
+from induct.mdp.numerics.dirichlet_fit import optimal_concentration
 from induct.priors.links import AlphaLink
 from induct.priors.values import GaussianValues
 
@@ -34,7 +34,7 @@ def small_case(rng, visits):
     sd = rng.gamma(REWARDS.alpha, 1 / REWARDS.beta, (3, 2)) ** -0.5
     reward = rng.normal(REWARDS.mu, sd / np.sqrt(REWARDS.kappa))
     target = ((q - reward) / DISCOUNT - v.mean()) / v.std()
-    alpha = best_concentration(target.ravel(), stats.zscore(v), np.full((1, 3), 0.5), PENALTY)
+    alpha = optimal_concentration(target.ravel(), stats.zscore(v), np.full((1, 3), 0.5), PENALTY)
     transition = np.array([rng.dirichlet(row) for row in np.asarray(alpha)]).reshape(3, 2, 3)
     rows = [
         (s, a, rng.normal(reward[s, a], sd[s, a]), rng.choice(3, p=transition[s, a]))

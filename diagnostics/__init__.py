@@ -1,1 +1,1 @@
-"""ArviZ export, checks, plots and the report."""
+"""Checks of a result, its plots, and the report that holds both."""

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 # A difference under this share of a value is not worth a warning, however certain it is.
-NEGLIGIBLE = 0.02
+NEGLIGIBLE_DIFFERENCE = 0.02
 
 
 def format_number(value: float) -> str:

@@ -7,9 +7,9 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Float
 
-from induct.diagnostics.summaries import LEVEL
-
-EXACT_METHODS = ("1", "1b")
+from induct.diagnostics.estimate import LEVEL
+from induct.inference.methods import METHODS
+from induct.inference.methods.base import Method
 
 
 def as_tree(result: Any) -> xr.DataTree:
@@ -20,6 +20,16 @@ def as_tree(result: Any) -> xr.DataTree:
             f"Expected the result of evaluate, compare or plan, not a {type(result).__name__}."
         )
     return tree
+
+
+def is_plan(tree: xr.DataTree) -> bool:
+    """Whether the result is that of `plan`, so that its values are cross-fitted."""
+    return bool(tree.attrs["kind"] == "plan")
+
+
+def method_of(tree: xr.DataTree) -> Method:
+    """The method that made the result or, for a plan, that its planner used."""
+    return METHODS[tree.attrs["method"]]
 
 
 def draws_of(tree: xr.DataTree, name: str, group: str = "posterior") -> Float[np.ndarray, "n ..."]:

@@ -1,51 +1,14 @@
 """Results in a few readable lines."""
 
-import math
-from typing import NamedTuple
-
-import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 
-LEVEL = 0.9
+from induct.diagnostics.estimate import Estimate
+from induct.diagnostics.results import is_plan, method_of
 
-
-class Estimate(NamedTuple):
-    """A mean, with its sd and its central 90% interval."""
-
-    mean: float
-    sd: float
-    low: float
-    high: float
-
-    @classmethod
-    def of_draws(cls, draws: ArrayLike) -> "Estimate":
-        flat = np.ravel(draws)
-        low, high = np.quantile(flat, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-        return cls(float(flat.mean()), float(flat.std(ddof=1)), float(low), float(high))
-
-    @classmethod
-    def of_mean(cls, sample: ArrayLike) -> "Estimate":
-        """The mean of independent observations, with its standard error and Student interval."""
-        from scipy.special import stdtrit
-
-        flat = np.ravel(sample)
-        mean, n = float(flat.mean()), len(flat)
-        error = float(flat.std(ddof=1)) / math.sqrt(n) if n > 1 else math.nan
-        reach = float(stdtrit(n - 1, (1 + LEVEL) / 2)) * error
-        return cls(mean, error, mean - reach, mean + reach)
-
-    def format(self, number: float) -> str:
-        """With as many decimals as the sd calls for."""
-        if not self.sd > 1e-9 * abs(self.mean) or not 1e-9 < self.sd < 1e15:
-            return f"{number:,.6g}"
-        return f"{number:,.{max(2 - math.floor(math.log10(self.sd)), 0)}f}"
-
-    def __str__(self) -> str:
-        if math.isnan(self.sd):
-            return self.format(self.mean)
-        return f"{self.format(self.mean)} [{self.format(self.low)}, {self.format(self.high)}]"
+# A policy that meets an untried action with at least this chance gets a warning.
+MAX_UNTRIED_SHARE = 0.05
+UNDERSTATES_SPREAD = "understates the uncertainty, often tenfold. Method 1 is exact."
 
 
 def describe_posterior(posterior: xr.DataTree) -> str:
@@ -57,7 +20,7 @@ def describe_posterior(posterior: xr.DataTree) -> str:
         f"method {settings['method']}, {settings['draws']:,} draws",
         f"Start value: {value} (mean and 90% interval), sd {value.format(value.sd)}",
     ]
-    if settings["kind"] == "plan":
+    if is_plan(posterior):
         lines[1] += f", cross-fitted over {settings['folds']} folds"
     if "gain" in posterior["posterior"]:
         reference, gain = (
@@ -70,15 +33,15 @@ def describe_posterior(posterior: xr.DataTree) -> str:
     if "logged_return" in posterior["constant_data"]:
         plain = Estimate.of_mean(posterior["constant_data"]["logged_return"])
         lines.append(f"Plain mean return of the logged episodes: {plain}")
-    if settings["untried_share"] >= 0.05:
+    if settings["untried_share"] >= MAX_UNTRIED_SHARE:
         lines.append(
             f"With chance {settings['untried_share']:.2f} the policy takes an action that the log never "
             "tried in that state. From there on the value rests on the prior."
         )
     if "sd_ratio" in posterior["weights"]:
         lines.append(f"The sd is {float(posterior['weights']['sd_ratio']):.2f} of Method 1's.")
-    if settings["method"] in ("1-paper", "mean-field"):
-        lines.append("This method understates the uncertainty, often tenfold. Method 1 is exact.")
+    if method_of(posterior).understates_spread:
+        lines.append(f"This method {UNDERSTATES_SPREAD}")
     return "\n".join(lines)
 
 

@@ -1,17 +1,52 @@
-"""A result and its findings, in plain sentences."""
+"""The checks that `diagnose` and the report run, and the answer that they stand under."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 
-import pandas as pd
 import xarray as xr
 
+from induct.beliefs.belief import Belief
+from induct.diagnostics.checks.coverage import check_coverage
+from induct.diagnostics.checks.markov import check_markov
+from induct.diagnostics.checks.method import check_known_narrow, check_method_if_inexact
+from induct.diagnostics.checks.predictive import check_predictive
+from induct.diagnostics.checks.prior_share import check_prior_share
+from induct.diagnostics.checks.returns import check_returns
+from induct.diagnostics.checks.uncertainty import uncertainty_sources_if_small
+from induct.diagnostics.checks.weights import check_weights
+from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import Finding, Verdict
-from induct.diagnostics.health import check_coverage, check_returns, check_weights
-from induct.diagnostics.plots import plot_value
-from induct.diagnostics.results import draws_of
-from induct.diagnostics.summaries import Estimate
+from induct.diagnostics.results import draws_of, is_plan
 
-NARROW_METHODS = ("1-paper", "mean-field")
+# Add a check to one of these two lists to have it run. A check returns None where it does not apply.
+RESULT_CHECKS: tuple[Callable[[xr.DataTree], Finding | None], ...] = (
+    check_weights,
+    check_known_narrow,
+    check_returns,
+    check_coverage,
+)
+# These run only if the belief is given too. A finding replaces an earlier one of the same name.
+BELIEF_CHECKS: tuple[Callable[[xr.DataTree, Belief], Finding | None], ...] = (
+    check_method_if_inexact,
+    check_prior_share,
+    lambda tree, belief: check_predictive(belief, seed=int(tree.attrs["seed"])),
+    lambda tree, belief: check_markov(belief, seed=int(tree.attrs["seed"])),
+    uncertainty_sources_if_small,
+)
+
+
+def judge_result(tree: xr.DataTree, belief: Belief | None = None) -> Verdict:
+    """Run every check that applies to a posterior or a plan."""
+    findings = [check(tree) for check in RESULT_CHECKS]
+    if belief is not None:
+        findings += [check(tree, belief) for check in BELIEF_CHECKS]
+    return Verdict(_answer(tree), {found.name: found for found in findings if found})
+
+
+def judge_belief(belief: Belief) -> Verdict:
+    """Run the checks that need no policy."""
+    answer = "This is a prior fitted to a log. Evaluate a policy or plan one to see values."
+    findings = check_predictive(belief), check_markov(belief)
+    return Verdict(answer, {found.name: found for found in findings})
 
 
 def _answer(tree: xr.DataTree) -> str:
@@ -28,7 +63,7 @@ def _answer(tree: xr.DataTree) -> str:
             f" It gains {Estimate.of_draws(gain)} over {_name(settings['reference'])}, and is the "
             f"better one in {(gain > 0).mean():.0%} of the draws."
         )
-    if settings["kind"] == "plan":
+    if is_plan(tree):
         answer += " These values are cross-fitted: judged on data that had no part in the planning."
     return answer
 
@@ -36,17 +71,3 @@ def _answer(tree: xr.DataTree) -> str:
 def _name(policy: str) -> str:
     named = policy in ("logged", "uniform", "planned", "given")
     return f"the {policy} policy" if named else f"the policy in {policy}"
-
-
-def _known_narrow(tree: xr.DataTree) -> Finding | None:
-    if (method := tree.attrs["method"]) not in NARROW_METHODS:
-        return None
-    sentence = f"Method {method} understates the uncertainty, often tenfold. Method 1 is exact."
-    table = pd.DataFrame([Estimate.of_draws(draws_of(tree, "start_value"))])
-    return Finding("method", False, sentence, table, lambda: plot_value(tree))
-
-
-def verdict(tree: xr.DataTree, more: Iterable[Finding] = ()) -> Verdict:
-    """The checks that need only the result, and `more`, which replace any of the same name."""
-    own = check_weights(tree), _known_narrow(tree), check_returns(tree), check_coverage(tree)
-    return Verdict(_answer(tree), {found.name: found for found in (*own, *more) if found})

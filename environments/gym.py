@@ -83,7 +83,7 @@ def register() -> None:
             gymnasium.register(identity, f"{__name__}:TabularEnv", kwargs={"environment": name})
 
 
-def labels_of(space: gymnasium.Space, what: str) -> list[Any]:
+def space_labels(space: gymnasium.Space, what: str) -> list[Any]:
     """Every value of a Discrete space, or of a Tuple of them."""
     parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
     if not all(isinstance(part, spaces.Discrete) for part in parts):
@@ -101,8 +101,8 @@ def name_of(env: gymnasium.Env) -> str:
 def from_gymnasium(env: gymnasium.Env) -> Environment | None:
     """The environment's table of outcomes, or None if it has none that tells all."""
     states, actions = (
-        labels_of(env.observation_space, "observation"),
-        labels_of(env.action_space, "action"),
+        space_labels(env.observation_space, "observation"),
+        space_labels(env.action_space, "action"),
     )
     core: Any = env.unwrapped
     layer: Any = env

@@ -7,17 +7,15 @@ from jaxtyping import Float
 from scipy.sparse import csr_array
 
 from induct.environments.tabular import Environment
-from induct.models.control import policy_iteration
-from induct.models.kernels import Listed
-from induct.models.mdp import MDP
-from induct.models.rows import Rows
-from induct.models.solvers import policy_value
-from induct.models.space import Space
+from induct.mdp.control import policy_iteration
+from induct.mdp.core import MDP
+from induct.mdp.kernels import ListedKernel
+from induct.mdp.rows import Rows
+from induct.mdp.solvers import policy_value
+from induct.mdp.space import Space, uniform_over
 
 MAX_SWEEPS = 100_000
 SWEEPS_BETWEEN_CHECKS = 10
-PairValues = Float[np.ndarray, "states actions"]
-StateValues = Float[np.ndarray, "states"]
 
 
 def _as_mdp(env: Environment) -> tuple[MDP, Space]:
@@ -25,7 +23,7 @@ def _as_mdp(env: Environment) -> tuple[MDP, Space]:
     space = Space(jnp.asarray(env.allowed), jnp.asarray(np.ones(len(env.states), bool)))
     goes_on = (env.probability * ~env.terminated).reshape(space.n_pairs, -1, 1)
     successor = jnp.asarray(env.next_state.reshape(space.n_pairs, -1))
-    kernel = Listed(space.n_states, successor, jnp.asarray(goes_on))
+    kernel = ListedKernel(space.n_states, successor, jnp.asarray(goes_on))
     reward = jnp.asarray(env.expected_reward.reshape(-1, 1))
     return MDP(Rows.all(space), kernel, reward, jnp.asarray(np.zeros((1, 1)))), space
 
@@ -34,18 +32,22 @@ _policy_value = jax.jit(policy_value)
 _policy_iteration = jax.jit(policy_iteration)
 
 
-def true_value(env: Environment, policy: PairValues, discount: float) -> StateValues:
+def true_value(
+    env: Environment, policy: Float[np.ndarray, "states actions"], discount: float
+) -> Float[np.ndarray, "states"]:
     """The policy's value in each state, with no time limit."""
     with jax.enable_x64(True):
         weights = np.asarray(policy, float).reshape(-1, 1)
         return np.asarray(_policy_value(_as_mdp(env)[0], weights, float(discount)))[:, 0]
 
 
-def optimum(env: Environment, discount: float) -> tuple[PairValues, StateValues]:
+def optimum(
+    env: Environment, discount: float
+) -> tuple[Float[np.ndarray, "states actions"], Float[np.ndarray, "states"]]:
     """An optimal policy and its value, with no time limit."""
     with jax.enable_x64(True):
         mdp, space = _as_mdp(env)
-        uniform = env.allowed / np.maximum(env.allowed.sum(1, keepdims=True), 1)
+        uniform = uniform_over(env.allowed)
         policy, values = _policy_iteration(
             mdp, space, float(discount), uniform.ravel(), np.zeros((len(uniform), 1))
         )
@@ -65,14 +67,14 @@ class _Undiscounted:
         self.reward = np.where(env.allowed, env.expected_reward, -np.inf).T.copy()
         self.acting = env.allowed.any(1)
 
-    def q(self, values: StateValues) -> Float[np.ndarray, "actions states"]:
+    def q(self, values: Float[np.ndarray, "states"]) -> Float[np.ndarray, "actions states"]:
         return self.reward + (self.transition @ values).reshape(self.reward.shape)
 
-    def best(self, values: StateValues) -> StateValues:
+    def best(self, values: Float[np.ndarray, "states"]) -> Float[np.ndarray, "states"]:
         return np.where(self.acting, self.q(values).max(0), 0)
 
 
-def gain_and_gaps(env: Environment) -> tuple[float, PairValues] | None:
+def gain_and_gaps(env: Environment) -> tuple[float, Float[np.ndarray, "states actions"]] | None:
     """The best long-run reward per step, and what each pair gives up against it.
 
     None if episodes end, or states differ in their optimal gain.

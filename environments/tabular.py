@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from induct.models.space import Space
-
-Label = str | int
+from induct.data.labels import Label
+from induct.mdp.space import Space
 
 
 class Outcome(NamedTuple):
@@ -90,9 +89,7 @@ class Environment:
                 f"In {self.name}, the probabilities of state {self.states[s]!r} and action "
                 f"{self.actions[a]!r} sum to {total[s, a]:.6g}, not to 1."
             )
-        goes_on = (self.probability > 0) & ~self.terminated
-        entered = np.union1d(self.next_state[goes_on], np.flatnonzero(self.start))
-        for s in entered[~self.allowed[entered].any(1)][:1].tolist():
+        for s in np.flatnonzero(self.entered & ~self.allowed.any(1))[:1].tolist():
             raise ValueError(
                 f"In {self.name}, state {self.states[s]!r} can be reached but has no outcomes. "
                 "List them, or mark the outcomes that lead there as terminated."
@@ -104,6 +101,13 @@ class Environment:
     @property
     def allowed(self) -> Bool[np.ndarray, "states actions"]:
         return np.asarray(self.probability.sum(-1) > 0)
+
+    @property
+    def entered(self) -> Bool[np.ndarray, "states"]:
+        """The states in which an agent may have to act: those it can start in, or go on to."""
+        entered = self.start > 0
+        entered[self.next_state[(self.probability > 0) & ~self.terminated]] = True
+        return entered
 
     @property
     def terminates(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from induct.experiments.atomic import replacing
+from induct.data.files import atomic_write
 
 
 def fingerprint(arrays: Any) -> str:
@@ -29,7 +29,7 @@ class Checkpoints:
             return
         record, wanted = self.folder / "settings.json", json.loads(json.dumps(settings))
         if not record.exists():
-            with replacing(record) as scratch:
+            with atomic_write(record) as scratch:
                 scratch.write_text(json.dumps(wanted, indent=1))
         found = json.loads(record.read_text())
         if differing := sorted(
@@ -48,5 +48,5 @@ class Checkpoints:
 
     def save(self, name: str, arrays: Sequence[np.ndarray]) -> None:
         if self.folder is not None:
-            with replacing(self.folder / f"{name}.npz") as scratch:
+            with atomic_write(self.folder / f"{name}.npz") as scratch:
                 np.savez_compressed(scratch, *arrays)

@@ -11,11 +11,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from induct.agents.base import Agent, Policy, Task, require_valid_policy
+from induct.agents.base import Agent, Task, require_valid_policy
 from induct.experiments.schedule import STRETCHES, Chunk, Replan, chunks
-from induct.experiments.stepping import Position, Simulator
+from induct.experiments.simulator import Simulator, SimulatorState
 from induct.inference.errors import require_no_divergence
 from induct.inference.parallel import on_cpu
+from induct.inference.progress import Progress, no_progress
+from induct.mdp.space import Policy
 
 # Agents that need the order of transitions get them in batches of at most this many.
 ORDERED_BATCH = 256
@@ -23,10 +25,10 @@ ORDERED_BATCH = 256
 
 class Run(NamedTuple):
     agent_key: PRNGKeyArray
-    world_key: PRNGKeyArray
+    simulator_key: PRNGKeyArray
     agent_state: Any
     policy: Policy
-    position: Position
+    position: SimulatorState
 
 
 class Tally(NamedTuple):
@@ -34,7 +36,7 @@ class Tally(NamedTuple):
 
     reward: Float[Array, "..."]
     gap: Float[Array, "..."]
-    position: Position
+    position: SimulatorState
     policy: Float[Array, "... states actions"] | None
 
 
@@ -68,11 +70,11 @@ def _over_lanes(function: Callable[..., Any], runs: Any) -> Any:
 
 
 @jax.jit
-def _begin(agent: Agent, task: Task, world: Simulator, seeds: Int[Array, "lanes"]) -> Run:
+def _begin(agent: Agent, task: Task, simulator: Simulator, seeds: Int[Array, "lanes"]) -> Run:
     def begin(seed: Array) -> Run:
-        init_key, reset_key, agent_key, world_key = jax.random.split(jax.random.key(seed), 4)
+        init_key, reset_key, agent_key, simulator_key = jax.random.split(jax.random.key(seed), 4)
         state, policy = agent.init(init_key, task), task.space.uniform_policy()
-        return Run(agent_key, world_key, state, policy, world.reset(reset_key))
+        return Run(agent_key, simulator_key, state, policy, simulator.reset(reset_key))
 
     return _over_lanes(begin, seeds)
 
@@ -81,7 +83,7 @@ def _begin(agent: Agent, task: Task, world: Simulator, seeds: Int[Array, "lanes"
 def _advance(
     agent: Agent,
     task: Task,
-    world: Simulator,
+    simulator: Simulator,
     gaps: Float[Array, "outcomes"],
     runs: Run,
     chunk: Chunk,
@@ -97,48 +99,50 @@ def _advance(
         time, length = jnp.asarray(chunk.start)[i], jnp.asarray(chunk.length)[i]
         due = jnp.asarray(chunk.replans)[i]
         runs = lax.cond(due, partial(_over_lanes, partial(replan, time)), lambda runs: runs, runs)
-        edges = _over_lanes(world.edges, runs.policy)
-        position, outcome, count = world.walk(
-            runs.world_key, edges, runs.position, time, length, capacity
+        edges = _over_lanes(simulator.edges, runs.policy)
+        position, outcome, count = simulator.walk(
+            runs.simulator_key, edges, runs.position, time, length, capacity
         )
         state = _over_lanes(
-            lambda lane: agent.observe(task, lane[0], world.transitions(*lane[1:])),
+            lambda lane: agent.observe(task, lane[0], simulator.transitions(*lane[1:])),
             (runs.agent_state, outcome, count),
         )
-        reward, gap = ((count * each[outcome]).sum(-1) for each in (world.reward, gaps))
+        reward, gap = ((count * each[outcome]).sum(-1) for each in (simulator.reward, gaps))
         tally = Tally(reward, gap, position, runs.policy if keep_policies else None)
         tallies = jax.tree.map(lambda whole, new: whole.at[i].set(new), tallies, tally)
         return runs._replace(agent_state=state, position=position), tallies
 
     whole = jnp.zeros((STRETCHES, len(runs.policy)), jnp.int32)
     policies = jnp.zeros((STRETCHES, *runs.policy.shape)) if keep_policies else None
-    blank = Tally(whole.astype(float), whole.astype(float), Position(whole, whole, whole), policies)
+    blank = Tally(
+        whole.astype(float), whole.astype(float), SimulatorState(whole, whole, whole), policies
+    )
     return lax.fori_loop(0, chunk.size, stretch, (runs, blank))
 
 
 def interact(
     agent: Agent,
     task: Task,
-    world: Simulator,
+    simulator: Simulator,
     gaps: Float[ArrayLike, "outcomes"],
     seeds: Sequence[int],
     records: Int[np.ndarray, "records"],
     replan: Replan,
     keep_policies: bool = False,
-    on_progress: Callable[[int], Any] = lambda steps: None,
+    on_progress: Progress = no_progress,
 ) -> History:
     """Runs the seeds side by side, to the last recorded step."""
     capacity: int | None = None
     if not getattr(agent, "ignores_order", False):
         capacity = ORDERED_BATCH
-    if isinstance(replan, int) and replan <= min(world.reward.size, ORDERED_BATCH):
+    if isinstance(replan, int) and replan <= min(simulator.reward.size, ORDERED_BATCH):
         capacity = replan
     width = max(lanes(task), len(seeds))
-    runs = _begin(agent, task, world, np.resize(np.array(seeds, np.uint32), width))
+    runs = _begin(agent, task, simulator, np.resize(np.array(seeds, np.uint32), width))
     totals, gaps = np.zeros((2, width)), jnp.asarray(gaps)
     recorded = []
     for chunk in chunks(records, replan, capacity):
-        runs, tallies = _advance(agent, task, world, gaps, runs, chunk, capacity, keep_policies)
+        runs, tallies = _advance(agent, task, simulator, gaps, runs, chunk, capacity, keep_policies)
         require_no_divergence(runs.agent_state)
         require_valid_policy(runs.policy, task.space)
         reward, gap, position, policy = jax.tree.map(

@@ -6,24 +6,32 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from induct.data.labels import Labels
+from induct.data.log import Log
 from induct.environments.tabular import Environment
-from induct.experiments.stepping import Position, Simulator
+from induct.experiments.simulator import Simulator, SimulatorState
 
 BLOCK = 2**16
 
 
 @jax.jit
-def _reset(seed: Array, world: Simulator) -> Position:
-    return world.reset(jax.random.split(jax.random.key(seed))[0])
+def _reset(seed: Array, simulator: Simulator) -> SimulatorState:
+    return simulator.reset(jax.random.split(jax.random.key(seed))[0])
 
 
 @partial(jax.jit, static_argnames="capacity")
 def _walk(
-    seed: Array, world: Simulator, policy: Array, at: Position, time: Array, n: Array, capacity: int
-) -> tuple[Position, Array]:
+    seed: Array,
+    simulator: Simulator,
+    policy: Array,
+    at: SimulatorState,
+    time: Array,
+    n: Array,
+    capacity: int,
+) -> tuple[SimulatorState, Array]:
     key = jax.random.split(jax.random.key(seed))[1]
-    keys, edges, at = jax.tree.map(lambda x: x[None], (key, world.edges(policy), at))
-    return jax.tree.map(lambda x: x[0], world.walk(keys, edges, at, time, n, capacity)[:2])
+    keys, edges, at = jax.tree.map(lambda x: x[None], (key, simulator.edges(policy), at))
+    return jax.tree.map(lambda x: x[0], simulator.walk(keys, edges, at, time, n, capacity)[:2])
 
 
 def roll_out(
@@ -37,12 +45,12 @@ def roll_out(
 
     It stops after `steps`, or sooner once `episodes` have ended.
     """
-    world = Simulator.of(env)
-    capacity = max(BLOCK, world.reward.size)
-    at, blocks = _reset(seed, world), []
+    simulator = Simulator.of(env)
+    capacity = max(BLOCK, simulator.reward.size)
+    at, blocks = _reset(seed, simulator), []
     for time in range(0, steps, capacity):
         n = min(capacity, steps - time)
-        at, block = _walk(seed, world, policy, at, np.int32(time), np.int32(n), capacity)
+        at, block = _walk(seed, simulator, policy, at, np.int32(time), np.int32(n), capacity)
         blocks.append(np.asarray(block)[:n])
         if episodes is not None and int(at.episodes) >= episodes:
             break
@@ -54,3 +62,31 @@ def roll_out(
     ends = np.flatnonzero(terminated | truncated)
     kept = ends[episodes - 1] + 1 if episodes is not None and len(ends) >= episodes else steps
     return outcome[:kept], truncated[:kept]
+
+
+def log_of_outcomes(
+    env: Environment, outcome: Int[np.ndarray, "steps"], truncated: Bool[np.ndarray, "steps"]
+) -> Log:
+    """The result of `roll_out` as a log, with only the labels that occur in it."""
+    state, action, _ = np.unravel_index(outcome, env.probability.shape)
+    next_state, terminated = env.next_state.ravel()[outcome], env.terminated.ravel()[outcome]
+    is_last = terminated | truncated
+    log = Log(
+        Labels("state", env.states),
+        Labels("action", env.actions),
+        state=state,
+        action=action,
+        reward=env.reward.ravel()[outcome],
+        next_state=next_state,
+        episode=np.cumsum(is_last) - is_last,
+        terminated=terminated,
+        # The log's last episode is cut off too, unless it happened to end.
+        truncated=np.append(truncated[:-1], not terminated[-1]),
+        line=np.arange(len(outcome)),
+    )
+
+    def occurring(labels: Labels, *codes: np.ndarray) -> Labels:
+        present = np.flatnonzero(np.bincount(np.concatenate(codes)))
+        return Labels.sorted(labels.kind, (labels[position] for position in present))
+
+    return log.relabelled(occurring(log.states, state, next_state), occurring(log.actions, action))

@@ -9,22 +9,15 @@ import numpy as np
 import xarray as xr
 from jaxtyping import Float, Int
 
-from induct.agents.base import Agent, Task
 from induct.environments.optimum import gain_and_gaps, optimal_returns
 from induct.environments.tabular import Environment
-from induct.experiments.checkpoints import Checkpoints
+from induct.experiments.agent_setup import AgentSetup
+from induct.experiments.checkpoints import Checkpoints, fingerprint
 from induct.experiments.cluster import on_cluster
 from induct.experiments.loop import History, interact, lanes
-from induct.experiments.schedule import Replan
-from induct.experiments.stepping import Simulator
-from induct.inference.parallel import Progress, in_float64, in_threads
-
-
-@dataclass(frozen=True)
-class Entrant:
-    agent: Agent
-    task: Task
-    replan: Replan
+from induct.experiments.simulator import Simulator
+from induct.inference.parallel import in_float64, in_threads
+from induct.inference.progress import Progress, no_progress
 
 
 @dataclass(frozen=True)
@@ -32,7 +25,7 @@ class Job:
     """The seeds of one agent that share a compiled call."""
 
     index: int
-    entrant: Entrant
+    setup: AgentSetup
     env: Environment
     gaps: Float[np.ndarray, "states actions"]
     seeds: Sequence[int]
@@ -49,21 +42,27 @@ class Job:
     def steps(self) -> int:
         return len(self.seeds) * int(self.records[-1])
 
-    def run(self, on_progress: Progress = lambda steps: None) -> History:
-        entrant, slots = self.entrant, self.env.probability.shape[-1]
+    def run(self, on_progress: Progress = no_progress) -> History:
+        setup, slots = self.setup, self.env.probability.shape[-1]
         # A worker of a cluster has its own setting.
         with jax.enable_x64(self.x64):
             return interact(
-                entrant.agent,
-                entrant.task,
+                setup.agent,
+                setup.task,
                 Simulator.of(self.env),
                 np.repeat(self.gaps.ravel(), slots),
                 self.seeds,
                 self.records,
-                entrant.replan,
+                setup.replan,
                 self.keep_policies,
                 on_progress,
             )
+
+
+def fingerprint_of(env: Environment, setups: Mapping[str, AgentSetup]) -> str:
+    """A hash of the environment's and the priors' numbers, so that a sweep resumes only on the same ones."""
+    tables = (env.probability, env.next_state, env.reward, env.terminated, env.start)
+    return fingerprint((tables, env.time_limit, [setup.task for setup in setups.values()]))
 
 
 def _episodic_regret(
@@ -101,7 +100,7 @@ def _finish(
 
 def sweep(
     env: Environment,
-    entrants: Mapping[str, Entrant],
+    setups: Mapping[str, AgentSetup],
     seeds: Sequence[int],
     records: Int[np.ndarray, "records"],
     keep_policies: bool,
@@ -114,23 +113,21 @@ def sweep(
     jobs = [
         Job(
             index,
-            entrant,
+            setup,
             env,
             gaps,
-            seeds[first : first + lanes(entrant.task)],
+            seeds[first : first + lanes(setup.task)],
             records,
             keep_policies,
         )
-        for index, entrant in enumerate(entrants.values())
-        for first in range(0, len(seeds), lanes(entrant.task))
+        for index, setup in enumerate(setups.values())
+        for first in range(0, len(seeds), lanes(setup.task))
     ]
     histories = _finish(jobs, checkpoints, scheduler, on_progress)
     history = History(*(np.stack(column) for column in zip(*histories, strict=True)))
 
     def by_run(values: np.ndarray, *dims: str) -> tuple[tuple[str, ...], np.ndarray]:
-        return ("agent", "seed", *dims), values.reshape(
-            len(entrants), len(seeds), *values.shape[1:]
-        )
+        return ("agent", "seed", *dims), values.reshape(len(setups), len(seeds), *values.shape[1:])
 
     variables = {
         "cumulative_reward": by_run(history.reward, "step"),
@@ -142,7 +139,7 @@ def sweep(
     if regret is not None:
         variables["regret"] = by_run(regret, "step")
     coords = {
-        "agent": list(entrants),
+        "agent": list(setups),
         "seed": list(seeds),
         "step": records,
         "state": np.array(env.states),

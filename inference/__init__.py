@@ -1,1 +1,1 @@
-"""Posterior MDP draws, and the paper's methods that turn them into value distributions."""
+"""Posterior draws of MDPs, and the paper's methods, which turn them into value distributions."""

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 
+from induct.inference.progress import Progress
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-Progress = Callable[[int], Any]
 
 
 class _Cancelled(Exception):

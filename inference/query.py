@@ -1,28 +1,58 @@
-"""The question that a method answers, and the form of its answer."""
+"""What a method is asked, and what it returns, as arrays."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from induct.models import variates
-from induct.models.mdp import RowPolicy, RowValues, Values
-from induct.models.pytree import pytree, static
-from induct.models.rows import Rows
+from induct.mdp.core import RowPolicy
+from induct.mdp.kernels import RowValues, Values
+from induct.mdp.numerics import variates
+from induct.mdp.numerics.pytree import pytree, static
+from induct.mdp.rows import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Proportions:
+    """A distribution on the last axis, which is either known or seen only through counts.
+
+    The logging policy and the distribution of first states are seen through counts.
+
+    Attributes:
+        values: Probabilities, or counts.
+        are_counts: Which of the two.
+    """
+
+    values: Float[np.ndarray, "... choices"]
+    are_counts: bool = False
+
+    @property
+    def mean(self) -> Float[np.ndarray, "... choices"]:
+        """The probabilities, or the observed frequencies."""
+        total = self.values.sum(-1, keepdims=True)
+        return self.values / np.where(total > 0, total, 1)
+
+    def as_known(self) -> "Proportions":
+        """The same distribution, held fixed at its mean."""
+        return Proportions(self.mean)
 
 
 @pytree
 class Query:
-    """What is this policy worth, from this start?
+    """A policy to evaluate, from a start, with a discount and a horizon.
 
-    The logging policy and the distribution of first states are themselves seen only through
-    counts. Given counts, each draw gets its own Dirichlet(counts) draw of them.
+    Where the policy or the start is given as counts, each MDP draw gets its own Dirichlet(counts)
+    draw of it, so that their uncertainty is part of the value's.
 
     Attributes:
-        policy: One row of probabilities (or counts) for each step, or a single one for all steps.
-        start: Probabilities (or counts) of the first state.
+        rows: The (s, a) rows on which MDPs are drawn.
+        policy: The probability (or count) of each row: for each step, or once for all steps.
+        start: The probability (or count) of each first state.
+        discount: γ.
+        horizon: The number of rewards in the value, or None for no end.
     """
 
     rows: Rows
@@ -33,14 +63,40 @@ class Query:
     policy_is_counts: bool = static(default=False)
     start_is_counts: bool = static(default=False)
 
+    @classmethod
+    def of(
+        cls,
+        rows: Rows,
+        policy: Proportions,
+        start: Proportions,
+        discount: float,
+        horizon: int | None,
+    ) -> "Query":
+        """From a policy of shape (steps or 1, states, actions)."""
+        by_row = policy.values.reshape(len(policy.values), -1)
+        if rows.pair is not None:
+            # Padding rows point one past the last pair.
+            by_row = np.pad(by_row, ((0, 0), (0, 1)))[:, np.asarray(rows.pair)]
+        return cls(
+            rows,
+            jnp.asarray(by_row),
+            jnp.asarray(start.values),
+            discount,
+            horizon,
+            policy_is_counts=policy.are_counts,
+            start_is_counts=start.are_counts,
+        )
+
     def draw_policy(self, key: PRNGKeyArray, n: int) -> Float[Array, "#steps rows #draws"]:
+        """The policy in each of `n` draws; one column if it is known."""
         if not self.policy_is_counts:
             return self.policy[..., None]
         states = self.rows.states
         mass = variates.gamma(key, self.policy[0][:, None], (self.rows.size, n))
-        return (mass / jnp.maximum(states.spread(states.sum(mass)), 1e-30))[None]
+        return (mass / jnp.maximum(states.broadcast(states.sum(mass)), 1e-30))[None]
 
     def draw_start(self, key: PRNGKeyArray, n: int) -> Float[Array, "states #draws"]:
+        """The distribution of the first state in each of `n` draws; one column if it is known."""
         mass = self.start[:, None]
         if self.start_is_counts:
             mass = variates.gamma(key, mass, (len(mass), n))
@@ -48,11 +104,35 @@ class Query:
 
 
 def policy_at(policy: Float[Array, "#steps rows #draws"], step: Int[Array, ""]) -> RowPolicy:
+    """The policy of one step, whether or not it depends on time."""
     return policy[0] if len(policy) == 1 else policy[step]
 
 
-class ValueDraws(NamedTuple):
-    """Equally weighted draws. `stages` is the start value by step, the first step first."""
+@pytree
+class ValueRequest:
+    """The queries that one set of MDP draws is to answer.
+
+    Attributes:
+        query: The policy to evaluate.
+        with_q: Whether to return Q as well as V.
+        reference: A second policy, whose start value is wanted in the same MDPs and from the same
+            starts, so that the difference is paired.
+    """
+
+    query: Query
+    with_q: bool = static()
+    reference: Query | None = None
+
+
+class PolicyValues(NamedTuple):
+    """The values of one policy in each of a batch of equally weighted draws.
+
+    Attributes:
+        value: V of each state.
+        q: Q of each row, if it was asked for.
+        start_value: V averaged over the first state.
+        stages: With a horizon, the start value counted from each step, the first step first.
+    """
 
     value: Values
     q: RowValues | None
@@ -60,21 +140,26 @@ class ValueDraws(NamedTuple):
     stages: Float[Array, "steps draws"] | None = None
 
 
-# The dimensions of a variable, and its values.
+# The dimensions of a variable and its values, as xarray takes them.
 Variable = tuple[tuple[str, ...], Any]
 
 
 @dataclass(frozen=True)
-class Answer:
-    """A method's draws as NumPy arrays, with the draws last, and what it reports beside them.
+class ValueDraws:
+    """What a method returns: posterior draws as NumPy arrays with the draws last, and diagnostics.
 
     Attributes:
+        values: The values of the policy.
         chains: The draws are this many chains, one after the other.
-        extra: More variables of the posterior, scalar or by state, with the draws last.
-        weights: Diagnostics of the importance weights.
+        extra: More variables of the posterior, scalar or by state.
+        diagnostics: Of the importance weights. They become the result's group `weights`.
     """
 
-    draws: ValueDraws
+    values: PolicyValues
     chains: int
     extra: Mapping[str, Any] = field(default_factory=dict)
-    weights: Mapping[str, Variable] = field(default_factory=dict)
+    diagnostics: Mapping[str, Variable] = field(default_factory=dict)
+
+    def without_q(self) -> "ValueDraws":
+        """The same draws, less Q."""
+        return replace(self, values=self.values._replace(q=None))

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from threading import RLock
 from typing import Any
 
+import numpyro.distributions as dist
 from numpyro import handlers
 
 # Hold it around the model alone. A thread that held it while waiting for a jitted function of
@@ -24,3 +25,10 @@ def trace_model(model: Callable[..., Any], *arguments: Any) -> Sites:
     """Run a NumPyro model under the lock, and return its sites by name."""
     with HANDLER_LOCK:
         return handlers.trace(model).get_trace(*arguments)
+
+
+def base_distribution(distribution: Any) -> Any:
+    """A site's distribution without the wrappers that `expand`, `to_event` and plates put on it."""
+    while isinstance(distribution, dist.Independent | dist.ExpandedDistribution):
+        distribution = distribution.base_dist
+    return distribution

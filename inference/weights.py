@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from induct.models import variates
+from induct.mdp.numerics import variates
 
 Tree = TypeVar("Tree")
 

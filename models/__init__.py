@@ -1,1 +1,1 @@
-"""The vocabulary: MDPs, sufficient statistics, solvers and the NumPyro models."""
+"""NumPyro models of MDPs and of their values. Their samplers are in `induct.inference`."""

@@ -1,89 +1,95 @@
-"""Links P(μ | V): NumPyro models of the MDP given its values."""
+"""Links P(MDP | Q, V): NumPyro models of the MDP given its values."""
 
-import jax
+from collections.abc import Callable
+from typing import Any
+
 import jax.numpy as jnp
-import numpyro
-import numpyro.distributions as dist
 from jax import lax
-from jax.scipy.special import gammaln
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import ArrayLike
 
-from induct.models import variates
-from induct.models.alpha import best_concentration
-from induct.models.distributions import Normal
-from induct.models.linked import ByPair, ByState, Given, Transition
-from induct.models.pytree import pytree, static
-from induct.models.variates import Shape
+from induct.mdp.numerics.dirichlet_fit import optimal_concentration
+from induct.mdp.numerics.pytree import pytree, static
+from induct.mdp.space import PairValues, StateValues, TransitionArray
+from induct.models.distributions import Normal, SupportDirichlet, deterministic, sample
+from induct.models.linked import Given, Link
 
-# λ is this times n ** 1.5 in a row with n successors. With less, the posterior of the latent values
-# splits into modes that SMC does not cross, and the evidence falls too.
-PENALTY = 0.02
-
-
-class SupportDirichlet(dist.Dirichlet):
-    """A Dirichlet in which an entry of concentration 0 is outside the support.
-
-    Draws from one key at nearby concentrations are near each other.
-    """
-
-    def __init__(self, concentration: Float[Array, "*batch columns"]) -> None:
-        super().__init__(concentration, validate_args=False)
-
-    def sample(self, key: PRNGKeyArray, sample_shape: Shape = ()) -> Float[Array, "..."]:  # type: ignore[override]
-        shape = self.shape(sample_shape)
-        # Flat, since XLA does not vectorise a short last axis.
-        flat = jnp.broadcast_to(lax.stop_gradient(self.concentration), shape).ravel()
-        return jax.nn.softmax(variates.log_gamma(key, flat, flat.shape).reshape(shape))
-
-    def log_prob(self, value: Float[Array, "*batch columns"]) -> Float[Array, "*batch"]:  # type: ignore[override]
-        alpha = jnp.where(self.concentration > 0, self.concentration, 1)
-        logs = jnp.log(jnp.maximum(value, jnp.finfo(value.dtype).tiny))
-        normaliser = gammaln(alpha).sum(-1) - gammaln(jnp.sum(self.concentration, -1))
-        return ((alpha - 1) * logs).sum(-1) - normaliser
-
-
-def at_floor(given: Given) -> Transition:
-    return jnp.broadcast_to(given.floor, (*given.shape, given.n_states))
+# The default λ of Eq. 12 is this times n ** 1.5 in a row with n successors. With less, the posterior
+# of the latent values splits into modes that SMC does not cross, and the evidence falls too.
+PENALTY_FACTOR = 0.02
+# Keeps the spread of V above 0 where all values are equal. In reward units.
+MIN_SPREAD = 1e-6
+# The default sd of a Bellman residual, in reward units: small, so that the link ties Q to the MDP.
+RESIDUAL_SD = 0.1
 
 
 @pytree
-class Alpha:
-    """Eq. 12: T ~ Dir(α*). `penalty` is λ in units of the variance of γV."""
+class AlphaLinkModel(Link):
+    """The paper's link (Eq. 12). For each pair, T ~ Dir(α*), where
+
+        α* = argmin over α ≥ floor of  E (Q - R - γ T·V)² + λ ‖α‖²,  with T ~ Dir(α).
+
+    Attributes:
+        penalty: λ, in units of the variance of γV. None sets it from the number of successors.
+    """
 
     penalty: ArrayLike | None = None
 
-    def concentration(self, given: Given, q: ByPair, v: ByState) -> Transition:
+    def concentration(self, given: Given, q: PairValues, v: StateValues) -> TransitionArray:
+        """α* for every pair."""
         assert given.reward is not None
-        floor = given.floor if given.floor.size == given.n_states else at_floor(given)
+        # Rows that share one floor are solved together, which is much faster.
+        floor = given.floor if given.floor.size == given.n_states else given.full_floor()
         floor = floor.reshape(-1, given.n_states)
-        penalty = PENALTY * (floor > 0).sum(-1) ** 1.5 if self.penalty is None else self.penalty
+        n_successors = (floor > 0).sum(-1)
+        penalty = PENALTY_FACTOR * n_successors**1.5 if self.penalty is None else self.penalty
         centre = v.mean()
-        spread = jnp.sqrt(v.var() + (1e-6 * given.unit) ** 2)
+        spread = jnp.sqrt(v.var() + (MIN_SPREAD * given.unit) ** 2)
         target = ((q - given.reward) / given.discount - centre) / spread
-        alpha = best_concentration(target.ravel(), (v - centre) / spread, floor, penalty)
+        alpha = optimal_concentration(target.ravel(), (v - centre) / spread, floor, penalty)
         return alpha.reshape(*given.shape, -1)
 
-    def __call__(self, given: Given, q: ByPair, v: ByState) -> None:
-        numpyro.sample("transition", SupportDirichlet(self.concentration(given, q, v)))
+    def __call__(self, given: Given, q: PairValues, v: StateValues) -> None:
+        sample("transition", SupportDirichlet(self.concentration(given, q, v)))
 
 
 @pytree
-class Residual:
-    """T ~ Dir(floor), and the expected reward ~ N(Q - γ T V, sd²).
+class ResidualLinkModel(Link):
+    """A link through the Bellman residual: T ~ Dir(floor) and R ~ N(Q - γ T·V, sd²).
 
-    With `empirical`, T is the observed frequencies: under a Gaussian process prior that is GPTD.
+    Attributes:
+        sd: The sd of the residual. None sets it from the rewards' unit.
+        empirical: Fix T at the observed frequencies. Under a Gaussian process prior on values,
+            that is GPTD (Engel, Mannor and Meir, 2003).
     """
 
     sd: ArrayLike | None = None
     empirical: bool = static(default=False)
 
-    def __call__(self, given: Given, q: ByPair, v: ByState) -> None:
+    @property
+    def fixes_transitions(self) -> bool:
+        return self.empirical
+
+    @property
+    def transitions_at_floor(self) -> bool:
+        return not self.empirical
+
+    def __call__(self, given: Given, q: PairValues, v: StateValues) -> None:
         if self.empirical:
-            counts = given.table.dense_counts(given.space)
+            counts = given.stats.dense_counts(given.space)
             mass = jnp.where(counts.any(-1, keepdims=True), counts, given.floor)
-            transition = numpyro.deterministic("transition", mass / mass.sum(-1, keepdims=True))
+            transition = deterministic("transition", mass / mass.sum(-1, keepdims=True))
         else:
-            transition = numpyro.sample("transition", SupportDirichlet(at_floor(given)))
-        future = jnp.matmul(jnp.asarray(transition), v, precision=lax.Precision.HIGHEST)
-        sd = 0.1 * given.unit if self.sd is None else self.sd
-        numpyro.sample("reward_mean", Normal(q - given.discount * future, sd, validate_args=False))
+            transition = sample("transition", SupportDirichlet(given.full_floor()))
+        next_value = jnp.matmul(transition, v, precision=lax.Precision.HIGHEST)
+        sd = RESIDUAL_SD * given.unit if self.sd is None else self.sd
+        sample("reward_mean", Normal(q - given.discount * next_value, sd, validate_args=False))
+
+
+@pytree
+class UserLink(Link):
+    """A user's NumPyro function `model(given, q, v)`, as a link that can pass through `jit`."""
+
+    model: Callable[..., Any] = static()
+
+    def __call__(self, given: Given, q: PairValues, v: StateValues) -> object:
+        return self.model(given, q, v)

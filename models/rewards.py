@@ -1,171 +1,106 @@
-"""Conjugate priors on rewards, and known rewards."""
+"""Priors on rewards.
 
-import jax
+Each model records the expected rewards as the site `reward_mean`, and returns the likelihood of a
+logged reward. Expected rewards are given for each (s, a), or for each (s, a, s').
+"""
+
+from typing import NamedTuple
+
 import jax.numpy as jnp
-import numpyro
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+import numpyro.distributions as dist
+from jax import lax
+from jaxtyping import Array, Float
 
-from induct.models.distributions import Beta, Gamma, Normal
-from induct.models.kernels import Kernel, RowValues
-from induct.models.prior import BernoulliRewards, Conjugate, GaussianRewards, RewardLaw
-from induct.models.pytree import pytree, static
-from induct.models.rows import Rows
-from induct.models.space import Space
-from induct.models.table import Moments, Table
+from induct.mdp.space import Space
+from induct.models.distributions import Beta, Gamma, Normal, deterministic, sample
+from induct.models.likelihoods import (
+    BernoulliLikelihood,
+    GaussianLikelihood,
+    RewardArray,
+    RewardLikelihood,
+)
 
-MeanAndSd = tuple[Float[Array, "draws *cells"], Float[Array, "draws *cells"]]
-
-
-@pytree
-class CellRewards(Conjugate):
-    """An independent conjugate prior for each (s, a), or for each (s, a, s')."""
-
-    per_outcome: bool = static(default=False, kw_only=True)
-
-    def _sites(self, seen: Moments) -> RewardLaw:
-        raise NotImplementedError
-
-    def _sample(self, key: PRNGKeyArray, seen: Moments, n: int) -> MeanAndSd:
-        raise NotImplementedError
-
-    def guide(self, space: Space, table: Table) -> RewardLaw:
-        if not self.per_outcome:
-            pooled = table.rewards.pooled(table.pairs)
-            return self._sites(Moments(*(x.reshape(space.allowed.shape) for x in pooled)))
-
-        def dense(items: Array) -> Array:
-            cells = jnp.zeros((space.n_pairs, space.n_states), items.dtype)
-            cells = cells.at[table.pairs.group, table.next_state].add(items, mode="drop")
-            return cells.reshape(*space.allowed.shape, -1)
-
-        return self._sites(Moments(*map(dense, table.rewards)))
-
-    def draw(
-        self,
-        key: PRNGKeyArray,
-        latent: None,
-        space: Space,
-        table: Table,
-        rows: Rows,
-        kernel: Kernel,
-        n: int,
-    ) -> tuple[RowValues, RowValues]:
-        if not self.per_outcome:
-            mean, sd = self._sample(key, rows.rewards(table).pooled(rows.outcomes), n)
-            return mean.T, sd.T
-        seen_key, unseen_key = jax.random.split(key)
-        seen, unseen = kernel.split(rows, table)
-        known = self._sample(seen_key, rows.rewards(table), n)
-        fresh = self._sample(unseen_key, Moments(*jnp.zeros((3, *unseen.shape[:2]))), n)
-
-        def average(of_known: Array, of_fresh: Array) -> RowValues:
-            return rows.outcomes.sum(seen * of_known.T) + (
-                unseen * jnp.moveaxis(of_fresh, 0, -1)
-            ).sum(1)
-
-        mean = average(known[0], fresh[0])
-        square = average(*(centre**2 + sd**2 for centre, sd in (known, fresh)))
-        return mean, jnp.sqrt(jnp.maximum(square - mean**2, 0))
+# The prior on each effect's variance is as strong as this many observations: the fewest with which
+# its mean is finite.
+VARIANCE_PRIOR_WEIGHT = 3
+# The three effects and the noise are expected to explain equal shares of the rewards' variance.
+TYPICAL_EFFECT_VARIANCE = 0.25
 
 
-@pytree
-class NormalGammaRewards(CellRewards):
-    """precision ~ Gamma(alpha, beta), mean ~ N(mu, 1 / (kappa precision)).
+class RewardUnits(NamedTuple):
+    """The origin and unit in which the default prior is stated.
 
-    Sites: `reward_precision` and `reward_mean`.
+    Attributes:
+        location: A typical reward.
+        scale: The spread of rewards.
+        noise: The variance of rewards within one (s, a, s'), in units of scale².
     """
 
-    mu: Float[ArrayLike, ""]
-    kappa: Float[ArrayLike, ""]
-    alpha: Float[ArrayLike, ""]
-    beta: Float[ArrayLike, ""]
-
-    def _precision(self, seen: Moments) -> Gamma:
-        surprise = self.kappa * seen.n / (self.kappa + seen.n) * (seen.mean - self.mu) ** 2
-        rate = self.beta + (seen.scatter + surprise) / 2
-        return Gamma(self.alpha + seen.n / 2, rate, validate_args=False)
-
-    def _mean(self, seen: Moments, precision: Array) -> Normal:
-        weight = self.kappa + seen.n
-        centre = self.mu + seen.n / weight * (seen.mean - self.mu)
-        return Normal(centre, jax.lax.rsqrt(weight * precision), validate_args=False)
-
-    def _sites(self, seen: Moments) -> RewardLaw:
-        precision = jnp.asarray(
-            numpyro.sample("reward_precision", self._precision(seen).to_event())
-        )
-        mean = jnp.asarray(numpyro.sample("reward_mean", self._mean(seen, precision).to_event()))
-        return GaussianRewards(mean, precision)
-
-    def _sample(self, key: PRNGKeyArray, seen: Moments, n: int) -> MeanAndSd:
-        precision_key, mean_key = jax.random.split(key)
-        # A vague prior's precision can underflow to 0.
-        precision = jnp.maximum(self._precision(seen).sample(precision_key, (n,)), 1e-30)
-        return self._mean(seen, precision).sample(mean_key), jax.lax.rsqrt(precision)
+    location: Float[Array, ""] | float
+    scale: Float[Array, ""] | float
+    noise: Float[Array, ""] | float
 
 
-@pytree
-class BetaBernoulliRewards(CellRewards):
-    """Rewards of 0 or 1, with the chance of 1 ~ Beta(alpha, beta). Site: `reward_mean`."""
+def hierarchical_rewards(space: Space, units: RewardUnits) -> GaussianLikelihood:
+    """The default prior: crossed random effects of the next state, the pair and the outcome.
 
-    alpha: Float[ArrayLike, ""]
-    beta: Float[ArrayLike, ""]
+        centre ~ N(0, 1),   σ_u², σ_v², σ_w² ~ InverseGamma(3/2, 3/8)
+        u(s') ~ N(centre, σ_u²),   v(s, a) ~ N(0, σ_v²),   w(s, a, s') ~ N(0, σ_w²)
+        reward ~ N(location + scale (u + v + w), scale² noise)
 
-    def _chance(self, seen: Moments) -> Beta:
-        wins = seen.n * seen.mean
-        return Beta(
-            self.alpha + wins, self.beta + jnp.maximum(seen.n - wins, 0), validate_args=False
-        )
+    Where rewards follow from the next state alone, or from the pair alone, the other effects
+    shrink to nothing, and unseen outcomes are predicted well. There is one noise variance. One
+    for each outcome would discount rare large rewards as outliers, and so bias the mean.
 
-    def _sites(self, seen: Moments) -> RewardLaw:
-        return BernoulliRewards(
-            jnp.asarray(numpyro.sample("reward_mean", self._chance(seen).to_event()))
-        )
+    Args:
+        space: The states and actions.
+        units: The location, scale and noise.
+    """
+    n_states, n_actions = space.allowed.shape
+    location, scale, noise = units
 
-    def _sample(self, key: PRNGKeyArray, seen: Moments, n: int) -> MeanAndSd:
-        chance = self._chance(seen).sample(key, (n,))
-        return chance, jnp.sqrt(chance * (1 - chance))
+    def iid(name: str, distribution: dist.Distribution, *shape: int) -> Array:
+        return sample(name, distribution.expand(shape).to_event())
 
-
-def expected_reward(
-    reward: Float[Array, "#draws #states #actions #states"],
-    space: Space,
-    rows: Rows,
-    kernel: Kernel,
-    n: int,
-) -> RowValues:
-    """The mean over next states of rewards that may depend on any of (s, a, s')."""
-    if reward.shape[1:3] == (1, 1) and reward.shape[3] > 1:
-        return kernel.expect(jnp.broadcast_to(reward[:, 0, 0].T, (space.n_states, n)))
-    by_pair = jnp.broadcast_to(reward, (len(reward), *space.allowed.shape, reward.shape[3]))
-    by_row = jax.vmap(rows.of_pairs)(by_pair)
-    mean = by_row[..., 0] if reward.shape[3] == 1 else (kernel.dense() * by_row).sum(-1)
-    return jnp.broadcast_to(mean.T, (rows.size, n))
+    half_weight = VARIANCE_PRIOR_WEIGHT / 2
+    variance_prior = dist.InverseGamma(half_weight, half_weight * TYPICAL_EFFECT_VARIANCE)
+    centre = iid("reward_centre", dist.Normal())
+    sd_u, sd_v, sd_w = jnp.sqrt(iid("effect_variances", variance_prior, 3))
+    u = iid("next_effect", dist.Normal(centre, sd_u), n_states)
+    v = iid("pair_effect", dist.Normal(0, sd_v), n_states, n_actions)
+    w = iid("outcome_effect", dist.Normal(0, sd_w), n_states, n_actions, n_states)
+    mean = deterministic("reward_mean", location + scale * (u + v[..., None] + w))
+    return GaussianLikelihood(mean, jnp.full((n_states, n_actions), 1 / (scale**2 * noise)))
 
 
-@pytree
-class KnownRewards(Conjugate):
-    """Expected rewards are given, and logged rewards are not used. Site: `reward_mean`, deterministic."""
+def normal_gamma_rewards(
+    mu: RewardArray, kappa: RewardArray, alpha: RewardArray, beta: RewardArray
+) -> GaussianLikelihood:
+    """The paper's prior (section 4.1), independently for each pair or outcome.
 
-    reward: Float[Array, "#states #actions #states"]
+        precision ~ Gamma(alpha, beta)
+        mean      ~ N(mu, 1 / (kappa precision))
+        reward    ~ N(mean, 1 / precision)
 
-    @property
-    def dense(self) -> bool:
-        return self.reward.shape[2] > 1 and self.reward.shape[:2] != (1, 1)
+    It is conjugate, so with updated parameters it is also the posterior.
+    """
+    precision = sample("reward_precision", Gamma(alpha, beta, validate_args=False).to_event())
+    sd = lax.rsqrt(kappa * precision)
+    mean = sample("reward_mean", Normal(mu, sd, validate_args=False).to_event())
+    return GaussianLikelihood(mean, precision)
 
-    def guide(self, space: Space, table: Table) -> RewardLaw:
-        reward = jnp.broadcast_to(self.reward, (*space.allowed.shape, self.reward.shape[2]))
-        reward = reward[..., 0] if reward.shape[2] == 1 else reward
-        return RewardLaw(jnp.asarray(numpyro.deterministic("reward_mean", reward)))
 
-    def draw(
-        self,
-        key: PRNGKeyArray,
-        latent: None,
-        space: Space,
-        table: Table,
-        rows: Rows,
-        kernel: Kernel,
-        n: int,
-    ) -> tuple[RowValues, RowValues]:
-        return expected_reward(self.reward[None], space, rows, kernel, n), jnp.zeros((1, 1))
+def beta_bernoulli_rewards(alpha: RewardArray, beta: RewardArray) -> BernoulliLikelihood:
+    """Rewards of 0 or 1, independently for each pair or outcome.
+
+        mean ~ Beta(alpha, beta),   reward ~ Bernoulli(mean)
+
+    It is conjugate, so with updated parameters it is also the posterior.
+    """
+    mean = sample("reward_mean", Beta(alpha, beta, validate_args=False).to_event())
+    return BernoulliLikelihood(mean)
+
+
+def known_rewards(mean: RewardArray) -> RewardLikelihood:
+    """Expected rewards with no uncertainty. Logged rewards then tell nothing."""
+    return RewardLikelihood(deterministic("reward_mean", mean))

@@ -1,211 +1,97 @@
-"""Dirichlet priors on transitions, over all states or on a declared support, and known transitions."""
+"""Priors on transitions. Each model returns P(s' | s, a) and records it as the site `transition`.
 
-import jax
+The Dirichlet models are conjugate, so each also takes counts and is then its own posterior.
+"""
+
 import jax.numpy as jnp
-import numpyro
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+import numpyro.distributions as dist
+from jaxtyping import Array, Float, Int
 
-from induct.models.distributions import CountDirichlet
-from induct.models.kernels import Dense, Everywhere, Listed, Pooled, matching_slots
-from induct.models.pooling import draw_pooled, one_family
-from induct.models.prior import Conjugate, Support
-from induct.models.pytree import pytree, static
-from induct.models.rows import Rows
-from induct.models.segments import take
-from induct.models.space import Space
-from induct.models.table import Table
+from induct.mdp.kernels import listed_to_dense
+from induct.mdp.space import Space, TransitionArray
+from induct.models.distributions import CountDirichlet, SparseCounts, deterministic, sample
 
-Transition = Float[Array, "states actions states"]
+# The sd of the logarithm of each concentration of the hierarchy. Nine times in ten, a concentration
+# is then between 0.04 (nearly deterministic rows) and 27 (rows much like their parent).
+LOG_CONCENTRATION_SD = 2.0
+# NumPyro's Dirichlet clips its draws at 1e-38, which the next level would round to 0.
+MIN_CONCENTRATION = 1e-20
 
 
-@pytree
-class DirichletTransitions(Conjugate):
-    """An independent Dirichlet over all states for each (s, a). Site: `transition`."""
+def hierarchical_transitions(space: Space, open_ended: bool = False) -> TransitionArray:
+    """The default prior: a hierarchical Dirichlet that learns how sparse rows are.
 
-    concentration: Float[ArrayLike, ""] | Transition
+        log c_row, log c_state ~ N(0, 2²)
+        G       ~ Dir(c_overall / S)    where any state leads
+        G_s     ~ Dir(c_state G)        where state s leads, under any action
+        P(s, a) ~ Dir(c_row G_s)
 
-    @property
-    def dense(self) -> bool:
-        return True
+    So an action is expected to lead where its state's other actions do, and a state where other
+    states do, as far as the data bear that out (Teh, Jordan, Beal and Blei, 2006).
 
-    def support(self, space: Space) -> Support:
-        return (jnp.asarray(self.concentration) * space.exists[None, None]) > 0
-
-    def _posterior(self, space: Space, table: Table, rows: Rows) -> CountDirichlet:
-        prior = jnp.asarray(self.concentration, float) * space.exists
-        if prior.ndim > 1:
-            prior = rows.of_pairs(prior).reshape(*rows.shape, -1)
-        successor, count = rows.of_slots(table.next_state), rows.of_slots(table.count)
-        return CountDirichlet(prior, rows.outcomes.group, successor, count, rows.shape)
-
-    def guide(self, space: Space, table: Table) -> Transition:
-        posterior = self._posterior(space, table, Rows.all(space, table))
-        return jnp.asarray(numpyro.sample("transition", posterior.to_event(2)))
-
-    def draw(
-        self, key: PRNGKeyArray, latent: None, space: Space, table: Table, rows: Rows, n: int
-    ) -> Dense | Pooled:
-        return Dense.normalising(self._posterior(space, table, rows).sample_mass(key, n))
-
-
-@pytree
-class SparseDirichletTransitions(DirichletTransitions):
-    """The same model for one concentration on many states, drawn with a few atoms a row."""
-
-    atoms: int = static(default=4)
-
-    @property
-    def dense(self) -> bool:
-        return False
-
-    def draw(
-        self, key: PRNGKeyArray, latent: None, space: Space, table: Table, rows: Rows, n: int
-    ) -> Pooled:
-        n_states = space.exists.sum()
-        evenly = Everywhere(jnp.repeat(space.exists[:, None] / n_states, n, 1).astype(float))
-        successor, count = rows.of_slots(table.next_state), rows.of_slots(table.count)
-        total = self.concentration * n_states
-        return draw_pooled(
-            key, rows.outcomes, successor, count, total, one_family(rows.size), evenly, self.atoms
-        )
-
-
-@pytree
-class OnSupport(Conjugate):
-    """The part shared by priors whose rows have listed successors. A weight of 0 is padding."""
-
-    successor: Int[Array, "states actions slots"]
-    weight: Float[Array, "states actions slots"]
-
-    def support(self, space: Space) -> Support:
-        return self._transition(space, self.weight) > 0
-
-    def _transition(
-        self, space: Space, probability: Float[Array, "states actions slots"]
-    ) -> Transition:
-        rows = Rows.all(space)
-        listed = Listed(
-            space.n_states, rows.of_pairs(self.successor), rows.of_pairs(probability)[..., None]
-        )
-        return listed.dense().reshape(*space.allowed.shape, -1)
-
-    def _matches(self, rows: Rows, table: Table) -> Int[Array, "outcomes slots"]:
-        return matching_slots(
-            rows.of_pairs(jnp.where(self.weight > 0, self.successor, -1)), rows, table
-        )
-
-    def _counts(self, rows: Rows, table: Table) -> Int[Array, "rows slots"]:
-        """An outcome that fits several slots is counted in the first."""
-        match = self._matches(rows, table)
-        first = match * (jnp.cumsum(match, 1) == 1)
-        return rows.outcomes.sum(first * rows.of_slots(table.count)[:, None])
-
-
-def _dirichlet(prior: Float[Array, "*batch slots"], counts: Array) -> CountDirichlet:
-    row, column = jnp.indices((prior.size // prior.shape[-1], prior.shape[-1])).reshape(2, -1)
-    return CountDirichlet(prior, row, column, counts.ravel(), prior.shape[:-1])
-
-
-def _sample_moves(posterior: CountDirichlet) -> Array:
-    """The site `moves`. Padding slots become a free Dirichlet part that is normalised away."""
-    real = posterior.prior > 0
-    filled = _dirichlet(jnp.where(real, posterior.prior, 1), posterior.counts)
-    moves = numpyro.sample("moves", filled.to_event()) * real
-    return moves / moves.sum(-1, keepdims=True)
-
-
-@pytree
-class KnownTransitions(OnSupport):
-    """`weight` is the probability. Site: `transition`, deterministic."""
-
-    def guide(self, space: Space, table: Table) -> Transition:
-        return jnp.asarray(
-            numpyro.deterministic("transition", self._transition(space, self.weight))
-        )
-
-    def draw(
-        self, key: PRNGKeyArray, latent: None, space: Space, table: Table, rows: Rows, n: int
-    ) -> Listed:
-        probability = jnp.repeat(rows.of_pairs(self.weight)[..., None], n, -1)
-        return Listed(space.n_states, rows.of_pairs(self.successor), probability)
-
-
-@pytree
-class SupportTransitions(OnSupport):
-    """Each row is Dirichlet(`weight`) on its own successors. Sites: `moves`, `transition`."""
-
-    def guide(self, space: Space, table: Table) -> Transition:
-        moves = _sample_moves(_dirichlet(self.weight, self._counts(Rows.all(space, table), table)))
-        return jnp.asarray(numpyro.deterministic("transition", self._transition(space, moves)))
-
-    def draw(
-        self, key: PRNGKeyArray, latent: None, space: Space, table: Table, rows: Rows, n: int
-    ) -> Listed:
-        moves = _dirichlet(rows.of_pairs(self.weight), self._counts(rows, table)).sample(key, (n,))
-        return Listed(space.n_states, rows.of_pairs(self.successor), jnp.moveaxis(moves, 0, -1))
-
-
-@pytree
-class SharedTransitions(OnSupport):
-    """The rows of a group share one Dirichlet over their slots. Sites: `moves`, `transition`.
-
-    Attributes:
-        ambiguous: Whether an outcome can fit two slots, as at a wall. Which it was is then latent.
+    Args:
+        space: The states and actions.
+        open_ended: Learn c_overall too, because some states may be yet to be found, as for an
+            agent. Otherwise it is 1: a log's states are all there because it saw them, which is
+            no sign that G is even.
     """
+    n_states, n_actions = space.allowed.shape
+    concentration = dist.LogNormal(0, LOG_CONCENTRATION_SD)
+    c_row = sample("row_concentration", concentration)
+    c_state = sample("state_concentration", concentration)
+    c_overall = sample("overall_concentration", concentration) if open_ended else 1.0
 
-    group: Int[Array, "states actions"]
-    concentration: Float[Array, "groups slots"]
-    ambiguous: bool = static()
+    def dirichlet(alpha: Array, *batch_shape: int) -> dist.Distribution:
+        alpha = jnp.broadcast_to(jnp.maximum(alpha, MIN_CONCENTRATION), (*batch_shape, n_states))
+        return dist.Dirichlet(alpha).to_event()
 
-    @property
-    def warmup(self) -> int:  # type: ignore[override]
-        return 100 * self.ambiguous
+    overall = sample("overall_successors", dirichlet(c_overall * jnp.full(n_states, 1 / n_states)))
+    by_state = sample("state_successors", dirichlet(c_state * overall, n_states))
+    return sample("transition", dirichlet(c_row * by_state[:, None], n_states, n_actions))
 
-    def _group_counts(self, space: Space, table: Table) -> Int[Array, "groups slots"]:
-        counts = self._counts(Rows.all(space, table), table)
-        return jax.ops.segment_sum(counts, self.group.ravel(), len(self.concentration))
 
-    def model(self, space: Space) -> Transition:
-        return self._sites(space, jnp.zeros(self.concentration.shape, jnp.int32))
+def dirichlet_transitions(
+    space: Space, concentration: Float[Array, "... states"], counts: SparseCounts
+) -> TransitionArray:
+    """The paper's prior (section 4.1): P(s, a) ~ Dir(concentration + counts), independently.
 
-    def guide(self, space: Space, table: Table) -> Transition:
-        if self.ambiguous:
-            raise TypeError(
-                "Shared moves that can coincide are not conjugate, so they have no guide."
-            )
-        return self._sites(space, self._group_counts(space, table))
+    Args:
+        space: The states and actions.
+        concentration: One number for each next state, or for each (s, a, s').
+        counts: The observed transitions, with a row for each pair. All 0 gives the prior.
+    """
+    rows = CountDirichlet(concentration, counts, space.allowed.shape)
+    return sample("transition", rows.to_event())
 
-    def _sites(self, space: Space, counts: Int[Array, "groups slots"]) -> Transition:
-        moves = _sample_moves(_dirichlet(self.concentration, counts))[self.group]
-        return jnp.asarray(numpyro.deterministic("transition", self._transition(space, moves)))
 
-    def init(self, key: PRNGKeyArray, space: Space, table: Table) -> Array | None:
-        return jnp.zeros_like(self.concentration) if self.ambiguous else None
+def listed_transitions(
+    successor: Int[Array, "states actions slots"],
+    concentration: Float[Array, "*groups slots"],
+    counts: Int[Array, "*groups slots"],
+    group: Int[Array, "states actions"] | None = None,
+) -> TransitionArray:
+    """A Dirichlet over the listed successors of each pair, which pairs may share.
 
-    def sweep(
-        self, key: PRNGKeyArray, latent: Array | None, space: Space, table: Table
-    ) -> Array | None:
-        if latent is None:
-            return None
-        move_key, split_key = jax.random.split(key)
-        group = table.pairs.spread(self.group.ravel())
-        moves = _dirichlet(self.concentration, latent).sample(move_key) + 1e-30
-        odds = take(moves, group) * self._matches(Rows.all(space, table), table)
-        odds = jnp.where(table.count[:, None] > 0, odds, 1)
-        counts = jax.random.multinomial(split_key, table.count, odds / odds.sum(1, keepdims=True))
-        return jax.ops.segment_sum(counts, group, len(latent)).astype(latent.dtype)
+        moves_g ~ Dir(concentration_g + counts_g)
+        P(successor[s, a, k] | s, a) = moves_{group[s, a]}[k]
 
-    def draw(
-        self,
-        key: PRNGKeyArray,
-        latent: Array | None,
-        space: Space,
-        table: Table,
-        rows: Rows,
-        n: int,
-    ) -> Listed:
-        counts = self._group_counts(space, table) if latent is None else latent
-        moves = jnp.moveaxis(_dirichlet(self.concentration, counts).sample(key, (n,)), 0, -1)
-        return Listed(
-            space.n_states, rows.of_pairs(self.successor), take(moves, rows.of_pairs(self.group))
-        )
+    Args:
+        successor: The possible next states of each pair.
+        concentration: One row for each group. An entry of 0 is padding.
+        counts: How often each group made each move. All 0 gives the prior.
+        group: The group of each pair. By default each pair is a group of its own.
+    """
+    # Padding gets a free part of the Dirichlet, which normalising then removes.
+    real = concentration > 0
+    padded = CountDirichlet.of(jnp.where(real, concentration, 1), counts)
+    moves = sample("moves", padded.to_event()) * real
+    moves = moves / moves.sum(-1, keepdims=True)
+    return known_transitions(successor, moves if group is None else moves[group])
+
+
+def known_transitions(
+    successor: Int[Array, "states actions slots"],
+    probability: Float[Array, "states actions slots"],
+) -> TransitionArray:
+    """Transitions with no uncertainty: each pair's listed successors have these probabilities."""
+    return deterministic("transition", listed_to_dense(successor, probability))

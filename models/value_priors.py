@@ -1,7 +1,7 @@
 """Priors on values: NumPyro models that return Q.
 
-They are written as functions of standard normals, which is the form that samplers move best in.
-A setting of None is taken from the location and the scale of the rewards.
+Each is written as a function of standard normals (non-centred), in which HMC moves best. A setting
+of None is taken from the location and the scale of the rewards.
 """
 
 from collections.abc import Callable
@@ -14,40 +14,35 @@ import numpyro.distributions as dist
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from induct.models.distributions import Normal
-from induct.models.linalg import triangular_factor
-from induct.models.linked import ByPair, Given
-from induct.models.pytree import pytree, static
+from induct.mdp.numerics.linalg import triangular_factor
+from induct.mdp.numerics.pytree import pytree, static
+from induct.mdp.space import PairValues, StateValues
+from induct.models.distributions import Normal, sample
+from induct.models.linked import ExactQ, Given, ValueModel, ValuePrior
 
 HIGHEST = lax.Precision.HIGHEST
 # A proposal is this much wider than the draws it is fitted to, so that its tails cover the target.
 PROPOSAL_WIDTH = 2.0
+# Keeps a stage's prior from collapsing where the next stage's values are equal. In reward units.
+MIN_STAGE_SD = 0.1
 
 
-def _standard(name: str, *shape: int) -> Float[Array, "..."]:
-    return jnp.asarray(numpyro.sample(name, Normal(0.0, 1.0, validate_args=False).expand(shape)))
+def _standard_normal(name: str, *shape: int) -> Float[Array, "..."]:
+    return sample(name, Normal(0.0, 1.0, validate_args=False).expand(shape))
 
 
-def _or(setting: ArrayLike | None, default: ArrayLike) -> Array:
+def _or_default(setting: ArrayLike | None, default: ArrayLike) -> Array:
     return jnp.asarray(default if setting is None else setting, float)
 
 
 @pytree
-class UserModel:
-    """Carries a user's NumPyro function through `jit`."""
+class GaussianValuePrior(ValuePrior):
+    """Q(s, a) = level + f(s) + ε(s, a), the default without a horizon.
 
-    model: Callable[..., Any] = static()
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.model(*arguments)
-
-
-@pytree
-class Gaussian:
-    """Q(s, a) = mean + a level shared by all pairs + f(s) + independent noise of sd `sd`.
+        level ~ N(mean, level_sd²),   f ~ GP(0, amplitude² K),   ε ~ N(0, sd²)
 
     Attributes:
-        root: f is a Gaussian process with covariance amplitude² root rootᵀ. None leaves it out.
+        root: A factor of the kernel over states, with K = root rootᵀ. None leaves f out.
     """
 
     mean: ArrayLike | None = None
@@ -56,68 +51,88 @@ class Gaussian:
     amplitude: ArrayLike | None = None
     root: Float[Array, "states rank"] | None = None
 
-    def _parts(self, given: Given) -> tuple[Array, Float[Array, "states factors"], Array]:
-        factor = jnp.full((given.n_states, 1), _or(self.level_sd, given.unit * given.reach))
-        if self.root is not None:
-            factor = jnp.hstack([factor, _or(self.amplitude, 2 * given.unit) * self.root])
-        sd = _or(self.sd, (2 if self.root is None else 1) * given.unit)
-        return _or(self.mean, given.centre * given.reach), factor, sd
+    def _parameters(self, given: Given) -> tuple[Array, Float[Array, "states factors"], Array]:
+        """The mean, a factor of the covariance of level + f, and the sd of ε."""
+        mean = _or_default(self.mean, given.centre * given.reach)
+        factor = jnp.full((given.n_states, 1), _or_default(self.level_sd, given.unit * given.reach))
+        if self.root is None:
+            return mean, factor, _or_default(self.sd, 2 * given.unit)
+        # The process takes over the differences between states, so ε can be smaller.
+        process = _or_default(self.amplitude, 2 * given.unit) * self.root
+        return mean, jnp.hstack([factor, process]), _or_default(self.sd, given.unit)
 
-    def __call__(self, given: Given) -> ByPair:
-        mean, factor, sd = self._parts(given)
-        shared = jnp.matmul(factor, _standard("q_shared", factor.shape[1]), precision=HIGHEST)
-        return mean + shared[:, None] + sd * _standard("q_noise", *given.shape)
+    def __call__(self, given: Given) -> PairValues:
+        mean, factor, sd = self._parameters(given)
+        shared = _standard_normal("q_shared", factor.shape[1])
+        by_state = jnp.matmul(factor, shared, precision=HIGHEST)
+        return mean + by_state[:, None] + sd * _standard_normal("q_noise", *given.shape)
 
-    def log_density(self, given: Given, q: ByPair) -> Float[Array, ""]:
-        mean, factor, sd = self._parts(given)
+    def log_density(self, given: Given, q: PairValues) -> Float[Array, ""]:
+        """The log density of Q itself."""
+        mean, factor, sd = self._parameters(given)
         by_pair = jnp.repeat(factor, given.n_actions, 0)
-        law = dist.LowRankMultivariateNormal(
+        gaussian = dist.LowRankMultivariateNormal(
             jnp.full(q.size, mean), by_pair, jnp.full(q.size, sd**2), validate_args=False
         )
-        return jnp.asarray(law.log_prob(q.ravel()))
+        return jnp.asarray(gaussian.log_prob(q.ravel()))
 
 
 @pytree
-class Stagewise:
-    """P(Q_i | V_i+1): independent Gaussians about the backup of V_i+1 through the floor's mean."""
+class StageValuePrior(ValuePrior):
+    """Q_i(s, a) ~ N(R(s, a) + γ m(s, a), sd²), the default with a horizon.
+
+    m is the mean of V_i+1 over the pair's possible successors.
+    """
 
     sd: ArrayLike | None = None
 
-    def __call__(self, given: Given) -> ByPair:
+    def without_horizon(self, exact_q: ExactQ) -> ValuePrior:
+        raise ValueError("A stage prior needs a horizon. Use it with method 2 or 3.")
+
+    def __call__(self, given: Given) -> PairValues:
         assert given.later is not None and given.reward is not None
         chance = given.floor / given.floor.sum(-1, keepdims=True)
         mean = (chance * given.later).sum(-1)
         variance = (chance * (given.later - mean[..., None]) ** 2).sum(-1)
         # Under the sd of V_i+1, or with no data the values would drift apart stage by stage.
-        sd = _or(self.sd, jnp.sqrt(variance / 2 + (0.1 * given.unit) ** 2))
-        return given.reward + given.discount * mean + sd * _standard("q_noise", *given.shape)
+        sd = _or_default(self.sd, jnp.sqrt(variance / 2 + (MIN_STAGE_SD * given.unit) ** 2))
+        return given.reward + given.discount * mean + sd * _standard_normal("q_noise", *given.shape)
 
 
 @pytree
-class Empirical:
-    """The paper's empirical prior: a Gaussian fitted to Method 1b's draws of Q.
+class EmpiricalValuePrior(ValuePrior):
+    """The prior of Algorithm 2: Q ~ N(mean, factorᵀ factor), fitted to Method 1b's draws of Q.
 
-    That uses the data twice. With `prior` it is a proposal only, and a factor corrects for it.
+    Attributes:
+        prior: As a prior, the fit uses the data twice. If a prior is given here, the fit is only
+            a proposal, and a factor corrects it to this prior.
+        mean: Set by `without_horizon`, as is `factor`.
     """
 
-    prior: Gaussian | None = None
-    mean: ByPair | None = None
+    prior: GaussianValuePrior | None = None
+    mean: PairValues | None = None
     factor: Float[Array, "rank pairs"] | None = None
+    uses_exact_q = True
 
-    def fitted(self, q: Float[Array, "draws states actions"]) -> "Empirical":
+    def with_horizon(self) -> ValuePrior:
+        raise ValueError("The empirical value prior has no horizon. Use it with method 2b or 3b.")
+
+    def without_horizon(self, exact_q: ExactQ) -> ValuePrior:
+        q = exact_q()
         factor = (q - q.mean(0)).reshape(len(q), -1) / jnp.sqrt(len(q) - 1)
         if len(factor) > factor.shape[1]:
             factor = triangular_factor(factor)
         return replace(self, mean=q.mean(0), factor=factor)
 
-    def __call__(self, given: Given) -> ByPair:
+    def __call__(self, given: Given) -> PairValues:
         assert self.mean is not None and self.factor is not None
-        noise = _standard("q_shared", len(self.factor))
-        offset = jnp.matmul(noise, self.factor, precision=HIGHEST).reshape(given.shape)
+        shared = _standard_normal("q_shared", len(self.factor))
+        offset = jnp.matmul(shared, self.factor, precision=HIGHEST).reshape(given.shape)
         if self.prior is None:
             return self.mean + offset
         # The fit may be singular, and is narrower than the latent Q's posterior.
-        q = self.mean + PROPOSAL_WIDTH * offset + given.unit * _standard("q_noise", *given.shape)
+        noise = _standard_normal("q_noise", *given.shape)
+        q = self.mean + PROPOSAL_WIDTH * offset + given.unit * noise
         proposal = dist.LowRankMultivariateNormal(
             self.mean.ravel(),
             PROPOSAL_WIDTH * self.factor.T,
@@ -127,3 +142,27 @@ class Empirical:
         correction = self.prior.log_density(given, q) - proposal.log_prob(q.ravel())
         numpyro.factor("correction", correction)
         return q
+
+
+@pytree
+class UserValuePrior(ValuePrior):
+    """A user's NumPyro function `model(given)`, as a value prior that can pass through `jit`."""
+
+    model: Callable[..., Any] = static()
+
+    def __call__(self, given: Given) -> PairValues | StateValues:
+        return self.model(given)
+
+
+# What Algorithm 2 uses where no value prior is declared.
+PRINTED_VALUE_PRIOR: ValuePrior = EmpiricalValuePrior()
+
+
+def for_finite_horizon(model: ValueModel) -> ValueModel:
+    """The model with the value prior that Methods 2 and 3 run: the declared one, or the default."""
+    return replace(model, value=(model.value or StageValuePrior()).with_horizon())
+
+
+def for_infinite_horizon(model: ValueModel, exact_q: ExactQ) -> ValueModel:
+    """The model with the value prior that Methods 2b and 3b run: the declared one, or the default."""
+    return replace(model, value=(model.value or GaussianValuePrior()).without_horizon(exact_q))

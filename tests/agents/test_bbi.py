@@ -4,21 +4,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from induct.agents.base import Task
-from induct.agents.bbi import _mean_is_settled, choose_by
+from induct.agents.bbi import _mean_is_settled, greedy_choice
 from induct.agents.objectives import Mean
-from induct.inference.backward import Coupled, pass_until
-from induct.models.mdp import MDP
-from induct.models.space import Space
+from induct.inference.backward import backward_pass_until
+from induct.inference.methods.method1 import CoupledInduction
+from induct.mdp.core import MDP
+from induct.mdp.space import Space
 
 
 @jax.jit
 def settled_pass(mdp, discount, horizon):
     task = Task(Space.of(mdp.n_states, 3), discount, None)
-    return pass_until(
+    return backward_pass_until(
         jax.random.key(0),
-        Coupled(mdp, discount),
+        CoupledInduction(mdp, discount),
         horizon,
-        choose_by(Mean(), mdp.rows, task.space),
+        greedy_choice(Mean(), mdp.rows, task.space),
         lambda *state: _mean_is_settled(mdp, task, *state),
     )
 

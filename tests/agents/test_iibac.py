@@ -8,15 +8,14 @@ from quick_compile import quick_compile  # noqa: F401
 import induct as ii
 from induct.agents import BBI, Task
 from induct.agents.iibac import IIBAC, PrintedIIBAC
-from induct.models.links import SupportDirichlet, at_floor
-from induct.priors.linked import build_linked
+from induct.models.distributions import SupportDirichlet
 from induct.priors.values import GaussianValues
 
 
 def leaning(given, q, v):
     """A link that compiles in a fraction of the time that α* takes."""
     nearness = 1 / (1 + ((q[..., None] - v) / given.unit) ** 2)
-    numpyro.sample("transition", SupportDirichlet(at_floor(given) + nearness))
+    numpyro.sample("transition", SupportDirichlet(given.full_floor() + nearness))
 
 
 PRIOR = ii.priors.paper().replace(link=leaning)
@@ -25,9 +24,12 @@ BELIEF = ii.fit(ii.simulate("nchain", steps=50_000), PRIOR)
 
 def climb(agent, updates, value=None):
     """The worth of the policy after each update on the same long log."""
-    encoded = BELIEF.exact
+    encoded = BELIEF.unpadded
     task = Task(
-        encoded.space, 0.99, encoded.prior, linked=build_linked(value, leaning, encoded.frame)
+        encoded.space,
+        0.99,
+        encoded.prior,
+        value_model=ii.priors.Prior(value=value, link=leaning).build_value_model(encoded.context),
     )
     plan, policies = jax.jit(type(agent).plan), []
     with jax.enable_x64(True):

@@ -9,12 +9,11 @@ from scipy import stats
 from scipy.special import gammaln
 
 import induct as ii
-from induct.diagnostics.agreement import apart
-from induct.diagnostics.programs import power_scaling
+from induct.diagnostics.checks import power_scaling  # keep
+from induct.diagnostics.checks.loo import psis_loo
+from induct.diagnostics.distances import kuiper_distance
 from induct.diagnostics.replicates import draw_successors
-from induct.diagnostics.scores import psis_loo
-from induct.models.table import tabulate
-from induct.revisiting import seen_log, thinned
+from induct.mdp.stats import tabulate
 
 STUBBORN = ii.priors.paper().replace(transitions=ii.priors.Dirichlet(50.0))
 
@@ -139,7 +138,7 @@ def test_a_flat_prior_has_no_sensitivity():
         "log_prior": {"mdp": 0 * value},
         "log_likelihood": {"log": -(value**2) / 2},
     }
-    found = power_scaling(arviz_base.from_dict(groups), seed=0)
+    found = power_scaling._finding(arviz_base.from_dict(groups), seed=0)
     assert found.passed and found.table.loc["prior", "sensitivity"] == 0
 
 
@@ -221,16 +220,18 @@ def test_mistakes_are_named(exact, belief):
 
 def test_a_thinned_table_is_that_of_the_steps_kept(belief):
     encoded = belief.padded
-    log = seen_log(encoded)
+    log = encoded.log
     kept = (log.action == 1) | (np.arange(len(log)) < 5)
     part = log.select(kept)
     with jax.enable_x64(True):
-        ours = jax.device_get(thinned(encoded, kept).table)
-        theirs = tabulate(encoded.space, part.state, part.action, part.reward, part.next_state)
+        ours = jax.device_get(encoded.with_only(kept).stats)
+        theirs = tabulate(encoded.space, part.steps())
     live = np.flatnonzero(ours.count)
     for name in ("next_state", "count", "mean", "scatter"):
         np.testing.assert_allclose(getattr(ours, name)[live], getattr(theirs, name)[: len(live)])
-    np.testing.assert_array_equal(ours.leader[live], live[np.asarray(theirs.leader)[: len(live)]])
+    np.testing.assert_array_equal(
+        ours.representative[live], live[np.asarray(theirs.representative)[: len(live)]]
+    )
 
 
 def test_successors_follow_their_row():
@@ -242,5 +243,7 @@ def test_successors_follow_their_row():
 
 def test_apart_is_the_total_variation():
     grid = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
-    assert apart(grid, grid + 1) == pytest.approx(2 * stats.norm.cdf(0.5) - 1, abs=2 / 2000)
-    assert apart(grid, grid / 1000) > 0.99
+    assert kuiper_distance(grid, grid + 1) == pytest.approx(
+        2 * stats.norm.cdf(0.5) - 1, abs=2 / 2000
+    )
+    assert kuiper_distance(grid, grid / 1000) > 0.99

@@ -10,7 +10,7 @@ from scipy import stats
 from statistics_checks import LEVEL, assert_mean
 
 import induct as ii
-from induct.experiments import stepping
+from induct.experiments import simulator  # keep
 from induct.experiments.schedule import chunks, recorded_steps
 
 
@@ -94,13 +94,13 @@ def test_episodic_regret_is_against_the_optimal_return():
 
 @pytest.mark.parametrize("capacity", [None, 80])
 def test_the_blocks_of_a_gpu_take_the_same_steps(monkeypatch, capacity):
-    monkeypatch.setattr(stepping, "UNROLLED_STEPS", 4)
+    monkeypatch.setattr(simulator, "UNROLLED_STEPS", 4)
     env = ii.environment("deepsea:5")
-    world, keys = stepping.Simulator.of(env), jax.random.split(jax.random.key(0), 3)
+    world, keys = simulator.Simulator.of(env), jax.random.split(jax.random.key(0), 3)
     edges = jnp.stack([world.edges(env.agent_space().uniform_policy())] * 3)
     walks = []
     for cpu in (True, False):
-        monkeypatch.setattr(stepping, "on_cpu", lambda cpu=cpu: cpu)
+        monkeypatch.setattr(simulator, "on_cpu", lambda cpu=cpu: cpu)
         walks.append(
             world.walk(keys, edges, jax.vmap(world.reset)(keys), 5, jnp.int32(71), capacity)
         )
@@ -111,5 +111,5 @@ def test_the_blocks_of_a_gpu_take_the_same_steps(monkeypatch, capacity):
 def test_an_impossible_choice_among_many_has_no_chance():
     rng = np.random.default_rng(0)
     chances = (rng.random((200, 100)) * (rng.random((200, 100)) < 0.3)).astype(np.float32)
-    widths = np.diff(stepping._upper_edges(jnp.asarray(chances)), prepend=0)
+    widths = np.diff(simulator._upper_edges(jnp.asarray(chances)), prepend=0)
     assert not widths[chances == 0].any()

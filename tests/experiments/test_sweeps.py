@@ -13,7 +13,7 @@ from distributed import Client
 
 import induct as ii
 from induct.cli import main
-from induct.experiments.figures import smoothed_reward
+from induct.experiments.paper.figures import smoothed_reward
 
 SWEEP = {"env": "nchain", "agents": "psrl", "prior": "paper", "steps": 200_000, "seeds": 96}
 

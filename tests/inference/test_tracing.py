@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 import pytest
 
 import induct as ii
-from induct.inference import parallel
+from induct.inference import parallel  # keep
 
 LOG = ii.simulate("nchain", steps=400)
 

@@ -31,7 +31,10 @@ def test_a_belief_has_its_log_and_its_prior(name):
         if "<table" not in repr(part) and "<array" not in repr(part):
             assert repr(ours.prior.parts()[section]) == repr(part)
     assert ours.prior.structure.start == fresh.prior.structure.start
-    arrays = (jax.tree.leaves((b.exact.prior, b.exact.space, b.exact.table)) for b in (ours, fresh))
+    arrays = (
+        jax.tree.leaves((b.unpadded.prior, b.unpadded.space, b.unpadded.stats))
+        for b in (ours, fresh)
+    )
     for saved, expected in zip(*arrays, strict=True):
         np.testing.assert_array_equal(saved, expected)
 
@@ -45,7 +48,7 @@ def test_a_posterior_has_every_variable_and_can_be_checked(path):
     mean = float(tree["posterior"]["start_value"].mean())
     assert f"is worth {mean:.1f}"[:-2] in ii.diagnose(tree).answer
     found = ii.check_sensitivity(tree, opened("paper"), {"same": "paper"})
-    assert found.table.loc["same"].equals(found.table.loc["current"])
+    assert found.stats.loc["same"].equals(found.stats.loc["current"])
 
 
 def test_a_plans_policy_is_read_back():

@@ -1,0 +1,55 @@
+"""The protocol of a planner."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+from jaxtyping import Float
+
+from induct.agents.objectives import Objective
+from induct.inference.posterior import MDPPosterior
+from induct.inference.query import Query
+from induct.mdp.space import Space
+from induct.models.linked import ValueModel
+
+# The probability of each action in each state: for each step, or once for all steps.
+PlannedPolicy = Float[np.ndarray, "#steps states actions"]
+
+
+@dataclass(frozen=True, eq=False)
+class PlanningProblem:
+    """All that a planner is given.
+
+    Attributes:
+        posterior: A warmed-up chain of the posterior over MDPs, given the log or a part of it.
+        choices: The states, with `allowed` narrowed to the actions that the plan may take.
+        query: The start, discount, horizon and rows. Its policy is the logging policy.
+        objective: What to maximise of the start value's posterior.
+        value_model: The value prior and the link, for a planner that `uses_value_model`.
+    """
+
+    posterior: MDPPosterior
+    choices: Space
+    query: Query
+    objective: Objective
+    value_model: ValueModel | None = None
+
+
+class Planner(Protocol):
+    """A way to choose a policy from a posterior. A subclass writes `plan`, and may keep the rest.
+
+    A planner does not value its policy. `recommend` does that, by calling it on parts of the log.
+
+    Attributes:
+        uses_value_model: Whether it needs the value prior and the link. Its MDPs are then dense.
+    """
+
+    uses_value_model: ClassVar[bool] = False
+
+    def require_supported(self, objective: Objective, horizon: int | None) -> None:
+        """Raise `ValueError` if it cannot plan for this objective or horizon."""
+        return None
+
+    def plan(self, seed: int, problem: PlanningProblem) -> PlannedPolicy:
+        """Choose a policy, which may be stochastic. It is called in threads, with JAX in float64."""
+        ...

@@ -1,0 +1,172 @@
+"""What each command does and prints."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import jax
+import platformdirs
+
+import induct as ii
+from induct._plan import PLAN_FILES
+from induct.data.files import require_no_overwrite, save_figure, write_csv
+from induct.diagnostics.summaries import describe_posterior, describe_run
+from induct.inference.errors import InferenceError
+from induct.priors.prior import as_prior
+
+USER_ERRORS = (ValueError, OSError, InferenceError)
+# The options that may name a file to read.
+INPUT_OPTIONS = ("log", "env", "file", "policy", "prior")
+
+
+def _keep_compiled_programs() -> None:
+    """A command owns its process, so unlike the library it may set JAX's global options."""
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        folder = platformdirs.user_cache_path("induct") / "jax"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:
+            return
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _require_writable(path: Path) -> None:
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder, so it cannot take this output.")
+    nearest = next(parent for parent in (path, *path.resolve().parents) if parent.exists())
+    if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
+        raise PermissionError(f"Cannot write {path}: {nearest} is not a writable folder or file.")
+
+
+def _check_outputs(options: Namespace, *outputs: str | Path | None) -> None:
+    """Refuse, before any work, outputs that cannot be written or that would replace an input."""
+    paths = [Path(output) for output in outputs if output is not None]
+    for path in paths:
+        _require_writable(path)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError("Two outputs have the same name, so one would be overwritten.")
+    inputs = [name for option in INPUT_OPTIONS if (name := getattr(options, option, None))]
+    require_no_overwrite(paths, [*inputs, *as_prior(getattr(options, "prior", None)).files])
+
+
+def _in_folder(folder: str | None, names: Iterable[str]) -> list[Path]:
+    return [] if folder is None else [Path(folder, name) for name in names]
+
+
+def _fit(options: Namespace) -> "ii.Belief":
+    columns: dict[str, Any] = {}
+    for pair in options.column:
+        role, equals, name = pair.partition("=")
+        if not equals:
+            raise ValueError(f"--column takes ROLE=NAME, such as state=stage, not {pair!r}.")
+        role = role.strip().replace("-", "_")
+        columns[role] = [*(columns.get(role) or ()), name] if name else None
+    belief = ii.fit(ii.read_log(options.log, **columns), options.prior, terminal=options.terminal)
+    counts = belief.log.summary()
+    shown = ["rows", "episodes", "states", "actions", "untried pairs", "censored rows"]
+    print(f"{options.log}: " + ", ".join(f"{counts[name]:,} {name}" for name in shown))
+    return belief
+
+
+def _question(options: Namespace) -> dict[str, Any]:
+    return {
+        name: getattr(options, name) for name in ("discount", "horizon", "start", "draws", "seed")
+    }
+
+
+def _evaluate(options: Namespace) -> None:
+    _check_outputs(options, options.out, options.plot)
+    posterior = ii.evaluate(
+        _fit(options),
+        options.policy,
+        method=options.method,
+        estimator=options.estimator,
+        q=options.q,
+        **_question(options),
+    )
+    print(describe_posterior(posterior))
+    if options.out:
+        ii.save(posterior, options.out)
+        print(f"Wrote {options.out}")
+    if options.plot:
+        save_figure(ii.plot_value(posterior), Path(options.plot))
+        print(f"Wrote {options.plot}")
+
+
+def _plan(options: Namespace) -> None:
+    _check_outputs(options, *_in_folder(options.out, PLAN_FILES))
+    chosen = {name: getattr(options, name) for name in ("objective", "planner", "method", "folds")}
+    best = ii.plan(_fit(options), **chosen, **_question(options))
+    print(best)
+    if options.out:
+        best.save(options.out)
+        print(f"Wrote policy.csv, actions.csv and posterior.nc in {options.out}")
+
+
+def _run(options: Namespace) -> None:
+    _check_outputs(options, *_in_folder(options.out, ("results.nc", "curves.png")))
+    names = (
+        "steps",
+        "seeds",
+        "prior",
+        "discount",
+        "replan",
+        "known_rewards",
+        "seed",
+        "out",
+        "scheduler",
+    )
+    results = ii.run(options.env, options.agent or "bbi", **{n: getattr(options, n) for n in names})
+    print(describe_run(results))
+    if options.out:
+        save_figure(ii.plot_learning(results), Path(options.out, "curves.png"))
+        print(f"Wrote results.nc and curves.png in {options.out}")
+
+
+def _simulate(options: Namespace) -> None:
+    _check_outputs(options, options.out)
+    log = ii.simulate(
+        options.env,
+        options.policy,
+        steps=options.steps,
+        seed=options.seed,
+        discount=options.discount,
+    )
+    write_csv(log.to_frame(), options.out)
+    print(f"Wrote {len(log):,} simulated steps in {log.n_episodes:,} episodes to {options.out}")
+
+
+def _report(options: Namespace) -> None:
+    _check_outputs(options, options.out)
+    ii.report(ii.load(options.file), options.out)
+    print(f"Wrote {options.out}")
+
+
+def _reproduce(options: Namespace) -> None:
+    from induct._reproduce import REPRODUCE_FILES, reproduce
+
+    _check_outputs(options, *_in_folder(options.out, REPRODUCE_FILES))
+    print(
+        reproduce(options.out, options.quick, options.runs, options.scheduler).to_string(
+            index=False
+        )
+    )
+    print(f"Wrote the figures and regret.csv in {options.out}")
+
+
+COMMANDS = {
+    "evaluate": _evaluate,
+    "plan": _plan,
+    "run": _run,
+    "simulate": _simulate,
+    "report": _report,
+    "reproduce": _reproduce,
+}
+
+
+def dispatch(options: Namespace) -> None:
+    _keep_compiled_programs()
+    COMMANDS[options.command](options)

@@ -1,0 +1,188 @@
+"""A prior conditioned on a log."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool
+
+from induct.beliefs.storage import encode_belief
+from induct.data.episode_ends import EpisodeEnds, find_episode_ends
+from induct.data.labels import Labels
+from induct.data.log import Log, concatenate_logs
+from induct.data.netcdf import write_netcdf
+from induct.data.reading import read_log, require_pairs_fit
+from induct.data.tables import Source
+from induct.inference.chains import PosteriorChains
+from induct.mdp.space import PairMask, Space, padded_size
+from induct.mdp.stats import tabulate
+from induct.priors.context import BuildContext
+from induct.priors.prior import Prior
+from induct.priors.serialization import with_recorded_functions
+
+# Up to this many states, sizes are rounded up to a power of two, since small problems are cheap
+# and their wait is all compiling. Larger ones are rounded up by at most a quarter.
+COARSELY_PADDED_STATES = 64
+MIN_PADDED_STATES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedBelief(PosteriorChains):
+    """A belief as float64 arrays. Use it within `jax.enable_x64(True)`.
+
+    Attributes:
+        context: What the prior was built against.
+        log: The rows of the log whose outcome was seen, which `stats` sums.
+    """
+
+    context: BuildContext
+    log: Log
+
+    def with_only(self, kept: Bool[np.ndarray, "steps"]) -> PosteriorChains:
+        """The posterior given some of the steps. Rows and compiled programs of the whole log still fit."""
+        return self.with_stats(tabulate(self.space, self.log.steps(), counted=kept))
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """The posterior over MDPs given a log. `fit` makes one, and `evaluate` and `plan` take it.
+
+    It holds the log and the prior. Nothing is sampled until a question is asked of it.
+
+    Attributes:
+        log: The log as it was read.
+        prior: The declared prior.
+        ends: Which states are terminal, and the log with its episodes' ends marked.
+        allowed: The actions that may be taken in each state.
+    """
+
+    log: Log
+    prior: Prior
+    ends: EpisodeEnds
+    allowed: Bool[np.ndarray, "states actions"]
+
+    @classmethod
+    def of(cls, log: Log, prior: Prior) -> "Belief":
+        """Condition a prior on a log. Raises `ValueError` if the log contradicts what is declared."""
+        structure, declared = prior.structure, log
+        if structure.states is not None or structure.actions is not None:
+            declared = log.relabelled(structure.labels(log.states), structure.labels(log.actions))
+        require_pairs_fit(declared.states, declared.actions, "The declared structure")
+        ends = find_episode_ends(declared, structure.terminal_states())
+        allowed = structure.allowed_actions(declared.states, declared.actions, ends.terminal)
+        _require_allowed(ends.log, allowed)
+        ends.require_settled(1)
+        belief = cls(log, prior, ends, allowed)
+        _ = belief.padded  # Mistakes in the declaration surface here, not at first use.
+        return belief
+
+    @property
+    def states(self) -> Labels:
+        """The states' labels, in the order of every array and result."""
+        return self.ends.log.states
+
+    @property
+    def actions(self) -> Labels:
+        """The actions' labels, in the order of every array and result."""
+        return self.ends.log.actions
+
+    @property
+    def n_states(self) -> int:
+        """The number of labelled states, plus one if an unlabelled state stands for the end."""
+        return len(self.states) + (self.ends.end is not None)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that the log and the prior's tables were read from."""
+        return self.log.files + self.prior.files
+
+    @cached_property
+    def unpadded(self) -> EncodedBelief:
+        """The belief as arrays of exactly `n_states` states."""
+        return self._encode(self.n_states)
+
+    @cached_property
+    def padded(self) -> EncodedBelief:
+        """The belief as arrays with unused states added, so that similar logs share compiled programs."""
+        digits = 1 if self.n_states <= COARSELY_PADDED_STATES else 3
+        size = padded_size(self.n_states, least=MIN_PADDED_STATES, digits=digits)
+        # A user's own model is written for the true number of states.
+        return (
+            self.unpadded if size == self.n_states or self.prior.has_model else self._encode(size)
+        )
+
+    def _encode(self, size: int) -> EncodedBelief:
+        log = self.ends.log.select(~self.ends.log.censored)
+        allowed = np.zeros((size, len(self.actions)), bool)
+        allowed[: len(self.states)] = self.allowed
+        # This may first be needed inside a traced model.
+        with jax.enable_x64(True), jax.ensure_compile_time_eval():
+            space = Space(jnp.asarray(allowed), jnp.asarray(np.arange(size) < self.n_states))
+            stats = tabulate(space, log.steps())
+            context = BuildContext(self.states, self.actions, space, self.ends.end, log, stats)
+            return EncodedBelief(self.prior.build(context), space, stats, context, log)
+
+    def model(self, observed: bool = True) -> None:
+        """The prior on MDPs as a NumPyro model. Pass this method to `MCMC` or `Predictive`.
+
+        Args:
+            observed: Whether to add the likelihood of the log. False gives the prior alone.
+        """
+        encoded = self.unpadded
+        prior, stats = jax.tree.map(_in_callers_precision, (encoded.prior, encoded.stats))
+        prior.model(encoded.space, stats if observed else None)
+
+    def update(self, log: Log | Source) -> "Belief":
+        """Add more data.
+
+        Args:
+            log: A `Log`, or anything that `read_log` reads.
+
+        Returns:
+            A new belief, the same as one fitted to all the data.
+        """
+        return Belief.of(concatenate_logs([self.log, read_log(log)]), self.prior)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the log and the prior as a netCDF file, which `induct.load` opens."""
+        prior = with_recorded_functions(self.prior)
+        if prior is not self.prior:
+            Belief.of(
+                self.log, prior
+            )  # Calls the functions on every label that they are needed for.
+        write_netcdf(encode_belief(self.log, prior, description=repr(self.prior)), path)
+
+    def _repr_html_(self) -> str:
+        return f"<b>Belief</b>{self.log._repr_html_()}{self.prior._repr_html_()}"
+
+    def __repr__(self) -> str:
+        return (
+            f"Belief over {len(self.states):,} states and {len(self.actions):,} actions, from "
+            f"{len(self.log):,} rows in {self.log.n_episodes:,} episodes\n{self.prior!r}"
+        )
+
+
+def require_belief(belief: Any) -> Belief:
+    """Return the argument, or raise `ValueError` if it is no `Belief`."""
+    if not isinstance(belief, Belief):
+        raise ValueError(
+            f"Expected a belief, as made by induct.fit(log), not a {type(belief).__name__}."
+        )
+    return belief
+
+
+def _require_allowed(log: Log, allowed: PairMask) -> None:
+    for row in np.flatnonzero(~allowed[log.state, log.action])[:1].tolist():
+        raise ValueError(
+            f"{log.where(row)}: structure.allowed does not allow action "
+            f"{log.actions[log.action[row]]!r} in state {log.states[log.state[row]]!r}."
+        )
+
+
+def _in_callers_precision(array: jax.Array) -> jax.Array:
+    return jnp.asarray(np.asarray(array))

@@ -1,0 +1,116 @@
+"""A method's draws as an ArviZ DataTree, in the user's labels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from jaxtyping import ArrayLike, Float
+
+from induct.beliefs.belief import Belief
+from induct.beliefs.reachability import Reachability
+from induct.beliefs.spec import EvaluationSpec
+from induct.data.netcdf import result_attributes
+from induct.inference.query import Proportions, ValueDraws, Variable
+from induct.mdp.rows import Rows
+from induct.mdp.space import PairMask
+
+BY_PAIR = ("state", "action")
+
+
+def export_result(
+    kind: str,
+    spec: EvaluationSpec,
+    draws: ValueDraws,
+    rows: Rows,
+    policy: Proportions,
+    settings: Mapping[str, Any],
+    constants: Mapping[str, Variable] | None = None,
+) -> xr.DataTree:
+    """Build the result of `evaluate`, `compare` or `plan`.
+
+    Args:
+        kind: "posterior" or "plan".
+        spec: The question.
+        draws: The method's draws.
+        rows: The rows that Q was drawn on.
+        policy: The policy that was evaluated.
+        settings: What to record of the call, beside the question.
+        constants: More variables for the group `constant_data`.
+
+    Returns:
+        The groups `posterior`, `weights`, `constant_data` and, with a horizon, `stages`.
+    """
+    belief = spec.belief
+    groups = {
+        "posterior": _posterior_group(draws, rows, spec.allowed),
+        "weights": draws.diagnostics,
+        "constant_data": {**_constant_group(spec, policy), **(constants or {})},
+    }
+    if draws.values.stages is not None:
+        groups["stages"] = {"start_value": _by_chain(draws.values.stages, draws.chains, "step")}
+    tree = xr.DataTree.from_dict({name: _labelled(group, belief) for name, group in groups.items()})
+    question = {
+        "discount": spec.discount,
+        "horizon": spec.horizon,
+        "start": spec.start_argument,
+        "draws": spec.draws,
+        "seed": spec.seed,
+        "prior": repr(belief.prior),
+    }
+    reachability = Reachability.of(belief, policy.mean.mean(0))
+    untried_share = reachability.untried_share(spec.start.mean, spec.discount, spec.horizon)
+    tree.attrs = result_attributes(kind, {**settings, **question}) | {
+        "untried_share": untried_share
+    }
+    return tree
+
+
+def by_step_and_pair(values: Float[np.ndarray, "#steps states actions"]) -> Variable:
+    """A variable by state and action, and by step only if it depends on the step."""
+    return (BY_PAIR, values[0]) if len(values) == 1 else (("step", *BY_PAIR), values)
+
+
+def _posterior_group(draws: ValueDraws, rows: Rows, allowed: PairMask) -> dict[str, Variable]:
+    values = draws.values
+    variables = {"start_value": values.start_value, "value": values.value, **draws.extra}
+    group = {
+        name: _by_chain(array, draws.chains, *["state"] * (array.ndim - 1))
+        for name, array in variables.items()
+    }
+    if values.q is not None:
+        q = rows.to_pairs_numpy(np.asarray(values.q, float), np.nan)
+        q[~allowed] = np.nan
+        q[~allowed.any(1)] = 0  # A terminal state is worth 0.
+        group["q"] = _by_chain(q, draws.chains, *BY_PAIR)
+    return group
+
+
+def _constant_group(spec: EvaluationSpec, policy: Proportions) -> dict[str, Variable]:
+    group: dict[str, Variable] = {
+        "policy": by_step_and_pair(policy.mean),
+        "start": (("state",), spec.start.mean),
+        "visits": (BY_PAIR, spec.visits),
+    }
+    log = spec.belief.ends.log
+    if log.has_rewards and spec.start.are_counts:
+        returns = log.returns(spec.discount, spec.horizon)
+        # With some episodes cut off, those that ended are no fair sample.
+        if len(returns) > 1 and np.isfinite(returns).all():
+            group["logged_return"] = (("episode",), returns)
+    return group
+
+
+def _by_chain(draws: ArrayLike, chains: int, *dims: str) -> Variable:
+    """From the draws last to (chain, draw) first, as ArviZ wants."""
+    draws_first = np.moveaxis(np.asarray(draws), -1, 0)
+    return ("chain", "draw", *dims), draws_first.reshape(chains, -1, *draws_first.shape[1:])
+
+
+def _labelled(variables: Mapping[str, Variable], belief: Belief) -> xr.Dataset:
+    """The variables with labels as coordinates, less padding and any state that has no label."""
+    data = xr.Dataset(variables).isel(state=slice(len(belief.states)), missing_dims="ignore")
+    labels = {"state": belief.states, "action": belief.actions}
+    return data.assign_coords(
+        {dim: np.array(labels.get(str(dim), range(size))) for dim, size in data.sizes.items()}
+    )

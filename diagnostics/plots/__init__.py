@@ -1,0 +1,1 @@
+"""Plots of posteriors, plans and runs. Each returns a matplotlib figure."""

@@ -1,0 +1,108 @@
+"""A result's question, asked again: of the same belief, of other data, or under another prior."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from induct.beliefs.belief import Belief, require_belief
+from induct.beliefs.evaluation import evaluate_policies
+from induct.beliefs.spec import EvaluationSpec
+from induct.diagnostics.results import as_tree, is_plan, labels_of
+from induct.inference.query import Query
+from induct.mdp.rows import Rows
+from induct.priors.prior import as_prior
+
+
+@dataclass(frozen=True, eq=False)
+class ResultContext:
+    """A result and the belief that it came from. Checks start here, so they need no policy or discount."""
+
+    tree: xr.DataTree
+    belief: Belief
+
+    @classmethod
+    def of(cls, result: Any, belief: Any) -> "ResultContext":
+        """From a posterior or a plan. Raises `ValueError` if the belief is of another log."""
+        tree, belief = as_tree(result), require_belief(belief)
+        visits = belief.padded.log.action_counts(len(belief.states))
+        same_states = list(labels_of(tree, "state")) == list(belief.states)
+        if not same_states or not np.array_equal(tree["constant_data"]["visits"], visits):
+            raise ValueError("This result was not computed from this belief: their logs differ.")
+        return cls(tree, belief)
+
+    def require_evaluated(self) -> None:
+        """Raise `ValueError` for a plan, whose values no method drew directly."""
+        if is_plan(self.tree):
+            raise ValueError(
+                "A plan's values are cross-fitted, so they are no method's posterior. Check "
+                "evaluate(belief, plan.policy, ...) instead."
+            )
+
+    @property
+    def policy(self) -> Any:
+        """The result's policy, in a form that `evaluate` takes."""
+        logged = self.tree.attrs["policy"] == "logged"
+        return "logged" if logged else self.tree["constant_data"]["policy"].values
+
+    @cached_property
+    def question(self) -> dict[str, Any]:
+        """The result's discount, horizon, start, draws and seed."""
+        saved = json.loads(self.tree.attrs["settings"])
+        return {name: saved[name] for name in ("discount", "horizon", "start", "draws", "seed")}
+
+    @property
+    def known_policy_and_start(self) -> dict[str, Any]:
+        """The policy and the start as plain probabilities, even where the log estimated them."""
+        constants = self.tree["constant_data"]
+        start = dict(zip(self.belief.states, constants["start"].values, strict=True))
+        return {"policy": constants["policy"].values, "start": start}
+
+    def evaluate(self, belief: Belief, **changes: Any) -> xr.DataTree:
+        """Ask the same question of a belief, by the exact method, with any arguments changed."""
+        arguments = (
+            {"policy": self.policy, "q": "q" in self.tree["posterior"]} | self.question | changes
+        )
+        return evaluate_policies(belief, {"policy": arguments.pop("policy")}, **arguments)
+
+    def spec(self, draws: int, padded: bool = True) -> EvaluationSpec:
+        """The result's question with another number of draws, and without Q."""
+        return EvaluationSpec.of(
+            self.belief, **self.question | {"draws": draws}, q=False, padded=padded
+        )
+
+    def query(self, spec: EvaluationSpec, *, as_known: bool, all_rows: bool = False) -> Query:
+        """The result's question as arrays. Use it within `jax.enable_x64(True)`.
+
+        Args:
+            spec: From `spec`.
+            as_known: Hold the logging policy and the first states at their frequencies.
+            all_rows: Take every (s, a) row, not only those that the policy uses.
+        """
+        policy = spec.encode_policy(self.policy)
+        if as_known:
+            spec, policy = replace(spec, start=spec.start.as_known()), policy.as_known()
+        return spec.query(Rows.all(spec.encoded.space) if all_rows else spec.rows(policy), policy)
+
+
+def under_priors(belief: Belief, priors: Any) -> dict[str, Belief]:
+    """The belief as "current", then its log under each prior. All keep the belief's structure."""
+    if not isinstance(priors, Mapping):
+        listed = priors if isinstance(priors, list | tuple) else [priors]
+        priors = {
+            prior if isinstance(prior, str) else getattr(prior, "__name__", f"prior {i + 1}"): prior
+            for i, prior in enumerate(listed)
+        }
+        if len(priors) < len(listed):
+            raise ValueError("Two priors have the same name. To name them, pass a dict.")
+    if not priors or "current" in priors:
+        raise ValueError("Give at least one prior, and name none 'current': that is the belief's.")
+    others = {
+        str(name): Belief.of(belief.log, as_prior(prior).replace(structure=belief.prior.structure))
+        for name, prior in priors.items()
+    }
+    return {"current": belief} | others

@@ -1,0 +1,1 @@
+"""Posterior samplers for the NumPyro models in `induct.models`. `base` has their protocols."""

@@ -1,0 +1,1 @@
+"""MDPs as arrays: their Bellman operators, their sufficient statistics and their solvers."""

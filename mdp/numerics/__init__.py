@@ -1,0 +1,1 @@
+"""Numerical tools that know nothing of MDPs: variates, segment sums and linear algebra."""

@@ -1,0 +1,103 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpyro import handlers
+from scipy import special
+from statistics_checks import assert_mean, assert_same_moments
+
+from induct.inference.posterior import MDPPosterior
+from induct.inference.samplers.chinese_restaurant import log_gamma_ratio, sample_table_counts
+from induct.inference.samplers.hierarchical_rewards import HierarchicalRewardSampler
+from induct.inference.samplers.hierarchical_transitions import HierarchicalTransitionSampler
+from induct.inference.samplers.product import ProductPrior
+from induct.mdp.rows import Rows
+from induct.mdp.space import Space
+from induct.mdp.stats import Steps, SufficientStats, Transitions, tabulate
+from induct.models.likelihoods import transition_log_likelihood
+from induct.models.rewards import RewardUnits
+
+KEY = jax.random.key(0)
+SPACE = Space.of(3, 2)
+STATE, ACTION, AFTER = np.array(
+    [[0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 0, 0], [1, 1, 2, 1, 0, 0]], np.int32
+)
+REWARD = np.array([0.3, 1.1, -0.9, 0.2, 1.5, 0.4])
+
+
+def test_log_gamma_ratio_keeps_its_precision_at_large_counts():
+    x = np.array([1e-12, 0.01, 1, 7.5, 1e3, 1e7])
+    step = np.array([1e-12, 2, -0.7, 30, -5, 0.25])
+    found = log_gamma_ratio(*(jnp.asarray(v, jnp.float32) for v in (x, step, x + step)))
+    np.testing.assert_allclose(
+        found, special.gammaln(x + step) - special.gammaln(x), rtol=2e-5, atol=2e-5
+    )
+
+
+def test_tables_have_the_moments_of_their_coins():
+    counts, mass = (
+        np.array([0, 1, 5, 9, 40, 40, 5000, 5000]),
+        np.array([1, 1e-9, 2, 50, 0.3, 200, 0.05, 12]),
+    )
+    drawn = np.asarray(
+        jax.jit(sample_table_counts)(KEY, np.tile(counts, (8000, 1)), np.tile(mass, (8000, 1)))
+    )
+    chances = [m / (m + np.arange(n)) for n, m in zip(counts, mass, strict=True)]
+    mean, variance = np.transpose([(p.sum(), (p * (1 - p)).sum()) for p in chances])
+    assert_mean(drawn, mean)
+    assert_mean((drawn - mean) ** 2, variance)
+
+
+@pytest.mark.parametrize("online", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_gibbs_and_sparse_draws_agree_with_importance_sampling_of_the_numpyro_model(x64, online):
+    """The model's own prior draws, weighted by its likelihood, share no code with the sampler."""
+    units = RewardUnits(*jnp.array([0.5, 1.2, 0.6]))
+    prior = ProductPrior(
+        HierarchicalTransitionSampler(1 if online else 4, online),
+        HierarchicalRewardSampler(units, own_noise=False),
+    )
+    stats = tabulate(SPACE, Steps(2 * STATE + ACTION, AFTER, REWARD))
+    if online:
+        stats = SufficientStats.empty(SPACE, 2).add(
+            SPACE, Transitions(STATE, ACTION, REWARD, AFTER, np.ones(6, np.int32))
+        )
+
+    def weighted(key):
+        with handlers.seed(rng_seed=key):
+            transition, rewards = prior.transitions.model(SPACE), prior.rewards.model(SPACE)
+        return (
+            transition,
+            transition_log_likelihood(transition, stats).sum(),
+            rewards.mean,
+            rewards.log_likelihood(stats).sum(),
+        )
+
+    P, P_weight, R, R_weight = jax.jit(jax.vmap(weighted))(jax.random.split(KEY, 40_000))
+    rng = np.random.default_rng(0)
+    P, R = (
+        np.asarray(x)[rng.choice(len(w), 2000, p=special.softmax(w))]
+        for x, w in ((P, P_weight), (R, R_weight))
+    )
+
+    def step(posterior, key):
+        posterior = posterior.swept(key, 2)
+        mdp = posterior.draw(jax.random.fold_in(key, 99), 1, Rows.all(SPACE, stats))
+        values = jnp.array([[1.0], [-2.0], [4.0]])
+        return posterior, (mdp.kernel.dense()[0], mdp.kernel.expect(values)[:, 0], mdp.reward[:, 0])
+
+    run = jax.jit(
+        lambda: jax.lax.scan(
+            step, MDPPosterior.start(KEY, prior, SPACE, stats), jax.random.split(KEY, 20_000)
+        )[1]
+    )
+    transition, expected, reward = (np.asarray(x)[200:] for x in run())
+    np.testing.assert_allclose(transition.sum(-1), 1)
+    np.testing.assert_allclose(transition @ [1, -2, 4], expected, atol=1e-9)
+    assert_same_moments(transition, P.reshape(-1, 6, 3))
+    # Differences between actions show what their rows share.
+    assert_same_moments(np.diff(expected.reshape(-1, 3, 2)), np.diff(P @ [1, -2, 4]))
+    true_reward = (P * R).sum(-1).reshape(-1, 6)
+    assert_mean(reward[:2000:1] - true_reward, 0)
+    # Unseen successors are lumped, which may overstate the variance, by less than w's share of it.
+    ratio = reward.std(0) / true_reward.std(0)
+    assert np.all((ratio > 0.88) & (ratio < 1.25)), ratio

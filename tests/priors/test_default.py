@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from statistics_checks import assert_same_moments
+
+import induct as ii
+from induct.diagnostics.estimate import Estimate
+from induct.environments.optimum import true_value
+
+ENV = ii.environments.random_mdp(6, 2, 2, seed=1)
+
+
+def noisy_log(seed, steps=150):
+    log = ii.simulate(ENV, steps=steps, seed=seed)
+    return replace(log, reward=log.reward + np.random.default_rng(seed).normal(size=steps))
+
+
+def start_values(log, **options):
+    return ii.evaluate(ii.fit(log), discount=0.9, **options).posterior["start_value"].values.ravel()
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1000, 0), (0.001, 0), (1, -500)])
+def test_the_posterior_follows_the_rewards_unit_and_origin(scale, shift):
+    log = noisy_log(0)
+    moved = start_values(replace(log, reward=scale * log.reward + shift))
+    np.testing.assert_allclose((moved - shift / 0.1) / scale, start_values(log), atol=1e-3)
+
+
+def test_names_and_the_order_of_episodes_do_not_matter():
+    frame = (
+        noisy_log(0)
+        .to_frame()
+        .astype({"state": int, "next_state": int})
+        .assign(episode=np.arange(150) // 10)
+    )
+    other = frame.sort_values("episode", ascending=False, kind="stable")
+    other[["state", "next_state"]] = other[["state", "next_state"]].map("zyxwvu".__getitem__)
+    assert_same_moments(start_values(frame, draws=4000), start_values(other, draws=4000))
+
+
+def test_intervals_cover():
+    truth = true_value(ENV, ENV.allowed / 2, 0.9)[0]
+    estimates = [Estimate.of_draws(start_values(noisy_log(seed), seed=seed)) for seed in range(60)]
+    # 43 or fewer of 60 has a chance of 1 in 20,000 at 90%.
+    assert sum(e.low <= truth <= e.high for e in estimates) > 43
+    assert 0.6 < np.std([(e.mean - truth) / e.sd for e in estimates]) < 1.4
+
+
+def test_rewards_that_follow_from_the_next_state_carry_over_to_unseen_outcomes():
+    rng = np.random.default_rng(0)
+    after = rng.choice(["won", "lost"], 400, p=[0.8, 0.2])
+    log = ii.read_log(
+        state=np.zeros(400, int),
+        action=rng.integers(200, size=400),
+        next_state=after,
+        reward=after == "won",
+        terminated=[True] * 400,
+    )
+    posterior = ii.evaluate(ii.fit(log), discount=1).posterior
+    value, plain = Estimate.of_draws(posterior["start_value"]), Estimate.of_mean(log.reward)
+    assert abs(value.mean - plain.mean) < plain.sd
+    assert 0.75 < value.sd / plain.sd < 1.4
+    assert np.quantile(posterior["q"].sel(state="0"), 0.99) < 1.15
+
+
+def test_rare_large_rewards_are_not_discounted_as_outliers():
+    rng = np.random.default_rng(0)
+    wins = rng.random(600) < 0.05
+    log = ii.read_log(
+        state=np.zeros(600, int),
+        action=rng.integers(200, size=600),
+        next_state=["end"] * 600,
+        reward=50 * wins - 1,
+        terminated=[True] * 600,
+    )
+    value, plain = Estimate.of_draws(start_values(log)), Estimate.of_mean(log.reward)
+    assert abs(value.mean - plain.mean) < 0.4 * plain.sd
+    assert 0.75 < value.sd / plain.sd < 1.4
+
+
+def test_each_action_keeps_its_own_noise():
+    rng = np.random.default_rng(0)
+    action = np.arange(400) % 2
+    reward = rng.normal(3 * action, np.where(action, 10, 1))
+    log = ii.read_log(state=0 * action, action=action, next_state=0 * action, reward=reward)
+    q = ii.evaluate(ii.fit(log), discount=1e-6).posterior["q"]
+    # With one noise for both, the quiet action's sd would be 7 times its standard error.
+    for a in (0, 1):
+        assert (
+            0.7 < q.sel(action=a).std() / Estimate.of_mean(reward[action == a]).sd < (2.5, 1.5)[a]
+        )
