@@ -8,10 +8,18 @@ from numpy.typing import ArrayLike
 
 # The probability inside every interval that is shown.
 LEVEL = 0.9
+LOW_QUANTILE, HIGH_QUANTILE = (1 - LEVEL) / 2, (1 + LEVEL) / 2
 
 
 class Estimate(NamedTuple):
-    """A mean, with its sd and its central 90% interval."""
+    """A mean, with its sd and its central 90% interval. It prints as `mean [low, high]`.
+
+    Attributes:
+        mean: The point estimate.
+        sd: The sd of posterior draws, or the standard error of a sample's mean.
+        low: The interval's lower end.
+        high: The interval's upper end.
+    """
 
     mean: float
     sd: float
@@ -20,8 +28,9 @@ class Estimate(NamedTuple):
 
     @classmethod
     def of_draws(cls, draws: ArrayLike) -> "Estimate":
+        """The mean, sd and quantiles of draws from a posterior, in an array of any shape."""
         flat = np.ravel(draws)
-        low, high = np.quantile(flat, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
+        low, high = np.quantile(flat, [LOW_QUANTILE, HIGH_QUANTILE])
         return cls(float(flat.mean()), float(flat.std(ddof=1)), float(low), float(high))
 
     @classmethod
@@ -32,14 +41,17 @@ class Estimate(NamedTuple):
         flat = np.ravel(sample)
         mean, n = float(flat.mean()), len(flat)
         error = float(flat.std(ddof=1)) / math.sqrt(n) if n > 1 else math.nan
-        reach = float(stdtrit(n - 1, (1 + LEVEL) / 2)) * error
-        return cls(mean, error, mean - reach, mean + reach)
+        margin = float(stdtrit(n - 1, HIGH_QUANTILE)) * error
+        return cls(mean, error, mean - margin, mean + margin)
 
     def format(self, number: float) -> str:
-        """With as many decimals as the sd calls for."""
-        if not self.sd > 1e-9 * abs(self.mean) or not 1e-9 < self.sd < 1e15:
+        """Write a number with as many decimals as show three significant digits of the sd."""
+        # An sd that is NaN, rounding error or huge is no guide to the precision.
+        sd_is_usable = self.sd > 1e-9 * abs(self.mean) and 1e-9 < self.sd < 1e15
+        if not sd_is_usable:
             return f"{number:,.6g}"
-        return f"{number:,.{max(2 - math.floor(math.log10(self.sd)), 0)}f}"
+        decimals = max(2 - math.floor(math.log10(self.sd)), 0)
+        return f"{number:,.{decimals}f}"
 
     def __str__(self) -> str:
         if math.isnan(self.sd):

@@ -1,4 +1,7 @@
-"""A result as one HTML page, which loads nothing and runs no script."""
+"""A result as one HTML page, which loads nothing and runs no script.
+
+Each kind of result has a function that chooses its sections. `report.html` lays them out.
+"""
 
 import json
 from base64 import b64encode
@@ -16,93 +19,130 @@ from induct.beliefs.belief import Belief
 from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import Verdict, html_table
 from induct.diagnostics.plots.actions import plot_best_action, plot_q
-from induct.diagnostics.plots.canvas import png
+from induct.diagnostics.plots.canvas import to_png
 from induct.diagnostics.plots.learning import plot_learning
 from induct.diagnostics.plots.values import plot_stages, plot_states, plot_value
-from induct.diagnostics.results import acting_states, draws_of, is_plan, state_table
-from induct.diagnostics.summaries import run_table
+from induct.diagnostics.results import acting_states, draws_of, is_plan
+from induct.diagnostics.summaries import run_table, state_table
 
-MOST_ROWS = 50
+# Longer tables are cut, to keep the page readable.
+MAX_TABLE_ROWS = 50
+# 1.5 times the 96 pixels an inch at which the page shows a figure, so that it is sharp when scaled.
 DPI = 144
 
 
 class Section(NamedTuple):
+    """A heading of the page, followed by any of a paragraph, a figure and a table."""
+
     title: str
     text: str = ""
     figure: Figure | None = None
     table: pd.DataFrame | None = None
 
 
-def render(
-    title: str,
-    numbers: Mapping[str, Estimate],
-    verdict: Verdict | None,
-    sections: Iterable[Section],
-    settings: Mapping[str, Any],
-) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+def posterior_page(tree: xr.DataTree, verdict: Verdict) -> str:
+    """The page for a posterior or a plan: its values, its checks, and plots by state and action."""
+    return _render(
+        title="A plan from a log" if is_plan(tree) else "The value of a policy",
+        numbers=_headline_numbers(tree),
+        verdict=verdict,
+        sections=_posterior_sections(tree),
+        settings=_settings(tree),
     )
-    environment.filters["png"] = lambda figure: b64encode(png(figure, DPI)).decode()
-    environment.filters["table"] = lambda table: html_table(table.head(MOST_ROWS))
-    template = files("induct.diagnostics").joinpath("report.html").read_text(encoding="utf-8")
-    shown = {
-        name: json.dumps(value, indent=2, ensure_ascii=False).replace("\\n", "\n    ")
-        if isinstance(value, dict)
-        else value
-        for name, value in settings.items()
-        if value is not None
+
+
+def run_page(results: xr.Dataset) -> str:
+    """The page for the result of `run`: each agent's totals, and the learning curves."""
+    # The plot comes first because it refuses a Dataset that is no such result.
+    figure = plot_learning(results)
+    text = (
+        f"Totals after {results.attrs['steps']:,} steps: the mean over {results.sizes['seed']:,} "
+        "seeds, and its 90% interval."
+    )
+    return _render(
+        title=f"Agents in {results.attrs['environment']}",
+        numbers={},
+        verdict=None,
+        sections=[
+            Section("Totals", text, table=run_table(results).rename_axis("agent")),
+            Section("Learning curves", figure=figure),
+        ],
+        settings=_settings(results),
+    )
+
+
+def belief_page(belief: Belief, verdict: Verdict) -> str:
+    """The page for a belief: its checks, and a summary of its log."""
+    return _render(
+        title="A belief",
+        numbers={},
+        verdict=verdict,
+        sections=[Section("The log", table=belief.log.summary().rename_axis("item").to_frame())],
+        settings={"prior": repr(belief.prior), "induct": __version__},
+    )
+
+
+def _headline_numbers(tree: xr.DataTree) -> dict[str, Estimate]:
+    titles = {"start_value": "Start value", "reference_value": "Reference policy", "gain": "Gain"}
+    numbers = {
+        title: Estimate.of_draws(draws_of(tree, name))
+        for name, title in titles.items()
+        if name in tree["posterior"]
     }
-    return environment.from_string(template).render(
-        title=title, numbers=numbers, verdict=verdict, sections=sections, settings=shown
-    )
+    if "logged_return" in tree["constant_data"]:
+        numbers["Mean logged return"] = Estimate.of_mean(tree["constant_data"]["logged_return"])
+    return numbers
+
+
+def _posterior_sections(tree: xr.DataTree) -> list[Section]:
+    has_stages, has_q = "stages" in tree, "q" in tree["posterior"]
+    table_note = ""
+    if (n_states := len(acting_states(tree))) > MAX_TABLE_ROWS:
+        table_note += f"The table has the {MAX_TABLE_ROWS} most visited of {n_states:,} states. "
+    if has_stages:
+        table_note += "Actions are for the first step."
+    states = state_table(tree, MAX_TABLE_ROWS)
+    sections = [
+        Section("Start value", "The shaded part holds 90% of the draws.", plot_value(tree)),
+        Section("States and policy", table_note, plot_states(tree), states),
+    ]
+    if has_stages:
+        sections.append(Section("Stages", figure=plot_stages(tree)))
+    if has_q or is_plan(tree):
+        text = "An action is best if it has the highest Q when the policy is followed after it."
+        sections.append(Section("Best actions", text, plot_best_action(tree)))
+    if has_q:
+        sections.append(Section("Actions at the start", figure=plot_q(tree)))
+    return sections
 
 
 def _settings(result: xr.DataTree | xr.Dataset) -> dict[str, Any]:
     return json.loads(result.attrs["settings"]) | {"induct": result.attrs["induct_version"]}
 
 
-def posterior_page(tree: xr.DataTree, verdict: Verdict) -> str:
-    planned, n_states = is_plan(tree), len(acting_states(tree))
-    names = {"start_value": "Start value", "reference_value": "Reference policy", "gain": "Gain"}
-    numbers = {
-        title: Estimate.of_draws(draws_of(tree, name))
-        for name, title in names.items()
-        if name in tree["posterior"]
-    }
-    if "logged_return" in tree["constant_data"]:
-        numbers["Mean logged return"] = Estimate.of_mean(tree["constant_data"]["logged_return"])
-    some = f"The table has the {MOST_ROWS} most visited of {n_states:,} states. "
-    text = some * (n_states > MOST_ROWS) + "Actions are for the first step." * ("stages" in tree)
-    sections = [
-        Section("Start value", "The shaded part holds 90% of the draws.", plot_value(tree)),
-        Section("States and policy", text, plot_states(tree), state_table(tree, MOST_ROWS)),
-    ]
-    if "stages" in tree:
-        sections.append(Section("Stages", figure=plot_stages(tree)))
-    if planned or "q" in tree["posterior"]:
-        text = "An action is best if it has the highest Q when the policy is followed after it."
-        sections.append(Section("Best actions", text, plot_best_action(tree)))
-    if "q" in tree["posterior"]:
-        sections.append(Section("Actions at the start", figure=plot_q(tree)))
-    title = "A plan from a log" if planned else "The value of a policy"
-    return render(title, numbers, verdict, sections, _settings(tree))
+def _format_setting(value: Any) -> Any:
+    """A dict as indented JSON, with real line breaks inside its strings. Anything else as it is."""
+    if not isinstance(value, dict):
+        return value
+    return json.dumps(value, indent=2, ensure_ascii=False).replace("\\n", "\n    ")
 
 
-def run_page(results: xr.Dataset) -> str:
-    figure, table = plot_learning(results), run_table(results).rename_axis("agent")
-    text = (
-        f"Totals after {results.attrs['steps']:,} steps: the mean over {results.sizes['seed']:,} "
-        "seeds, and its 90% interval."
+def _render(
+    *,
+    title: str,
+    numbers: Mapping[str, Estimate],
+    verdict: Verdict | None,
+    sections: Iterable[Section],
+    settings: Mapping[str, Any],
+) -> str:
+    """Fill in the template, which shows these in order. All text is escaped, and figures are inlined."""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    sections = [Section("Totals", text, table=table), Section("Learning curves", figure=figure)]
-    title = f"Agents in {results.attrs['environment']}"
-    return render(title, {}, None, sections, _settings(results))
-
-
-def belief_page(belief: Belief, verdict: Verdict) -> str:
-    """The page for a belief: its checks, and a summary of its log."""
-    counts = Section("The log", table=belief.log.summary().rename_axis("item").to_frame())
-    return render(
-        "A belief", {}, verdict, [counts], {"prior": repr(belief.prior), "induct": __version__}
+    environment.filters["png"] = lambda figure: b64encode(to_png(figure, DPI)).decode()
+    environment.filters["table"] = lambda table: html_table(table.head(MAX_TABLE_ROWS))
+    template = files("induct.diagnostics").joinpath("report.html").read_text(encoding="utf-8")
+    shown = {name: _format_setting(value) for name, value in settings.items() if value is not None}
+    return environment.from_string(template).render(
+        title=title, numbers=numbers, verdict=verdict, sections=sections, settings=shown
     )

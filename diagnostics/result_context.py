@@ -1,4 +1,8 @@
-"""A result's question, asked again: of the same belief, of other data, or under another prior."""
+"""Recovering what a result was computed from, so that a check can compute it again.
+
+A result records its policy, discount, horizon, start, draws and seed. A check evaluates the same
+question with one thing changed: the seed, the method, the data or the prior.
+"""
 
 import json
 from collections.abc import Mapping
@@ -20,14 +24,19 @@ from induct.priors.prior import as_prior
 
 @dataclass(frozen=True, eq=False)
 class ResultContext:
-    """A result and the belief that it came from. Checks start here, so they need no policy or discount."""
+    """A result and the belief that it came from. Checks start here, so they need no policy or discount.
+
+    Attributes:
+        tree: The result of `evaluate` or `compare`, or a plan's posterior.
+        belief: The belief that it was computed from.
+    """
 
     tree: xr.DataTree
     belief: Belief
 
     @classmethod
     def of(cls, result: Any, belief: Any) -> "ResultContext":
-        """From a posterior or a plan. Raises `ValueError` if the belief is of another log."""
+        """Pair a posterior or a plan with its belief. Raises `ValueError` if the belief is of another log."""
         tree, belief = as_tree(result), require_belief(belief)
         visits = belief.padded.log.action_counts(len(belief.states))
         same_states = list(labels_of(tree, "state")) == list(belief.states)
@@ -63,17 +72,25 @@ class ResultContext:
         return {"policy": constants["policy"].values, "start": start}
 
     def evaluate(self, belief: Belief, **changes: Any) -> xr.DataTree:
-        """Ask the same question of a belief, by the exact method, with any arguments changed."""
-        arguments = (
-            {"policy": self.policy, "q": "q" in self.tree["posterior"]} | self.question | changes
-        )
-        return evaluate_policies(belief, {"policy": arguments.pop("policy")}, **arguments)
+        """Evaluate the result's policy again.
+
+        Args:
+            belief: The result's own belief, or another with the same states and actions.
+            **changes: Arguments of `induct.evaluate` that replace the result's. The method is the
+                exact one unless it is given here.
+        """
+        with_q = "q" in self.tree["posterior"]
+        arguments = {"policy": self.policy, "q": with_q} | self.question | changes
+        policy = arguments.pop("policy")
+        return evaluate_policies(belief, {"policy": policy}, **arguments)
 
     def spec(self, draws: int, padded: bool = True) -> EvaluationSpec:
-        """The result's question with another number of draws, and without Q."""
-        return EvaluationSpec.of(
-            self.belief, **self.question | {"draws": draws}, q=False, padded=padded
-        )
+        """The result's question with another number of draws, and without Q.
+
+        With `padded` false, its arrays have exactly the belief's number of states.
+        """
+        question = self.question | {"draws": draws}
+        return EvaluationSpec.of(self.belief, **question, q=False, padded=padded)
 
     def query(self, spec: EvaluationSpec, *, as_known: bool, all_rows: bool = False) -> Query:
         """The result's question as arrays. Use it within `jax.enable_x64(True)`.
@@ -86,23 +103,37 @@ class ResultContext:
         policy = spec.encode_policy(self.policy)
         if as_known:
             spec, policy = replace(spec, start=spec.start.as_known()), policy.as_known()
-        return spec.query(Rows.all(spec.encoded.space) if all_rows else spec.rows(policy), policy)
+        rows = Rows.all(spec.encoded.space) if all_rows else spec.rows(policy)
+        return spec.query(rows, policy)
 
 
 def under_priors(belief: Belief, priors: Any) -> dict[str, Belief]:
-    """The belief as "current", then its log under each prior. All keep the belief's structure."""
-    if not isinstance(priors, Mapping):
-        listed = priors if isinstance(priors, list | tuple) else [priors]
-        priors = {
-            prior if isinstance(prior, str) else getattr(prior, "__name__", f"prior {i + 1}"): prior
-            for i, prior in enumerate(listed)
-        }
-        if len(priors) < len(listed):
-            raise ValueError("Two priors have the same name. To name them, pass a dict.")
-    if not priors or "current" in priors:
+    """Fit other priors to a belief's log. Each keeps the belief's declared structure.
+
+    Args:
+        belief: The belief whose log is used.
+        priors: A prior in any form that `fit` takes, a list of them, or a dict that names them.
+
+    Returns:
+        The beliefs by name. The first, "current", is `belief` itself.
+    """
+    named = priors if isinstance(priors, Mapping) else _name_priors(priors)
+    if not named or "current" in named:
         raise ValueError("Give at least one prior, and name none 'current': that is the belief's.")
     others = {
         str(name): Belief.of(belief.log, as_prior(prior).replace(structure=belief.prior.structure))
-        for name, prior in priors.items()
+        for name, prior in named.items()
     }
     return {"current": belief} | others
+
+
+def _name_priors(priors: Any) -> dict[str, Any]:
+    """Name a string by itself, a model function by its own name, and any other prior by position."""
+    listed = priors if isinstance(priors, list | tuple) else [priors]
+    named = {}
+    for position, prior in enumerate(listed, 1):
+        name = prior if isinstance(prior, str) else getattr(prior, "__name__", f"prior {position}")
+        if name in named:
+            raise ValueError("Two priors have the same name. To name them, pass a dict.")
+        named[name] = prior
+    return named

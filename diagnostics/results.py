@@ -1,19 +1,21 @@
-"""Reading the results of `evaluate`, `compare` and `plan`."""
+"""Reading draws, labels and policies out of the results of `evaluate`, `compare` and `plan`.
+
+Such a result is an ArviZ DataTree, called `tree` throughout. `beliefs/export.py` lays out its groups.
+"""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from induct.diagnostics.estimate import LEVEL
 from induct.inference.methods import METHODS
 from induct.inference.methods.base import Method
 
 
 def as_tree(result: Any) -> xr.DataTree:
-    """A posterior, or that of a plan."""
+    """The DataTree of a posterior or of a `Plan`. Raises `ValueError` for anything else."""
     tree = result if isinstance(result, xr.DataTree) else getattr(result, "posterior", None)
     if not isinstance(tree, xr.DataTree) or tree.attrs.get("kind") not in ("posterior", "plan"):
         raise ValueError(
@@ -33,7 +35,7 @@ def method_of(tree: xr.DataTree) -> Method:
 
 
 def draws_of(tree: xr.DataTree, name: str, group: str = "posterior") -> Float[np.ndarray, "n ..."]:
-    """With the chains joined."""
+    """A variable's draws, with the chains joined on the first axis. Raises `ValueError` if it is absent."""
     if name not in tree[group]:
         raise ValueError(f"This result has no draws of {name}. Evaluate with {name}=True.")
     values = tree[group][name].values
@@ -41,59 +43,61 @@ def draws_of(tree: xr.DataTree, name: str, group: str = "posterior") -> Float[np
 
 
 def at_first_step(tree: xr.DataTree, name: str) -> Float[np.ndarray, "states actions"]:
+    """A variable of `constant_data`, such as "policy" or "visits": at step 0 if it depends on the step."""
     return tree["constant_data"][name].isel(step=0, missing_dims="ignore").values
 
 
-def labels_of(tree: xr.DataTree, kind: str) -> np.ndarray:
-    return tree["constant_data"][kind].values
+def labels_of(tree: xr.DataTree, dim: str) -> np.ndarray:
+    """The user's labels of the dimension "state" or "action"."""
+    return tree["constant_data"][dim].values
 
 
 def find_state(tree: xr.DataTree, state: Any) -> int:
-    """A label is matched by its text, as everywhere."""
+    """The position of the state whose label has this text. Raises `ValueError` if there is none."""
     found = np.flatnonzero(labels_of(tree, "state").astype(str) == str(state))
     if not len(found):
         raise ValueError(f"This result has no state {state!r}.")
     return int(found[0])
 
 
-def acting_states(tree: xr.DataTree, most: int | None = None) -> np.ndarray:
-    """The positions, in order, of the states that are not terminal: the `most` most visited."""
+def acting_states(tree: xr.DataTree, max_states: int | None = None) -> Int[np.ndarray, "chosen"]:
+    """The positions, in order, of the states that are not terminal, or of the most visited of them."""
     acting = np.flatnonzero(at_first_step(tree, "policy").any(1))
     visits = at_first_step(tree, "visits").sum(1)[acting]
-    return np.sort(acting[np.argsort(-visits, kind="stable")[:most]])
+    return acting[positions_of_largest(visits, max_states)]
+
+
+def positions_of_largest(values: np.ndarray, n: int | None) -> Int[np.ndarray, "chosen"]:
+    """The positions, in order, of the `n` largest values, or of all for None. The first wins a tie."""
+    return np.sort(np.argsort(-values, kind="stable")[:n])
 
 
 def probability_best(result: Any) -> pd.DataFrame:
-    """The chance that each action has the highest Q of its state, if the policy is followed after it.
+    """Compute the posterior probability that each action is the best of its state.
 
-    A plan compares its candidates only. Ties are shared.
+    An action is best in a draw if it has its state's highest Q, where Q is the value of taking the
+    action and following the result's policy afterwards. Actions that tie share the draw. With a
+    horizon, this is for the first step. A plan compares only the actions that it could choose.
+
+    Args:
+        result: A plan, or a result of `evaluate` or `compare` that has draws of `q`.
+
+    Returns:
+        A row for each state that is not terminal, and a column for each action. An action that is
+            not allowed, or that the plan could not choose, has NaN.
+
+    Raises:
+        ValueError: If the result is no plan and has no draws of `q`.
     """
     tree = as_tree(result)
     if "probability_best" in tree["constant_data"]:
         chance = at_first_step(tree, "probability_best")
     else:
         q = draws_of(tree, "q")
-        best = q == np.fmax.reduce(q, -1, keepdims=True)
-        chance = (best / np.maximum(best.sum(-1, keepdims=True), 1)).mean(0)
+        # Q is NaN where an action is not allowed, and `fmax` passes over that.
+        is_best = q == np.fmax.reduce(q, -1, keepdims=True)
+        n_tied = np.maximum(is_best.sum(-1, keepdims=True), 1)
+        chance = (is_best / n_tied).mean(0)
         chance[np.isnan(q[0])] = np.nan
-    states, actions = (pd.Index(labels_of(tree, kind), name=kind) for kind in ("state", "action"))
+    states, actions = (pd.Index(labels_of(tree, dim), name=dim) for dim in ("state", "action"))
     return pd.DataFrame(chance, states, actions).iloc[acting_states(tree)]
-
-
-def state_table(tree: xr.DataTree, most: int) -> pd.DataFrame:
-    """The value and the policy's likeliest action in the most visited states."""
-    shown = acting_states(tree, most)
-    value, policy = draws_of(tree, "value")[:, shown], at_first_step(tree, "policy")[shown]
-    low, high = np.quantile(value, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], 0)
-    action = policy.argmax(1)
-    columns = {
-        "visits": at_first_step(tree, "visits")[shown].sum(1),
-        "mean value": value.mean(0),
-        "5%": low,
-        "95%": high,
-        "action": labels_of(tree, "action")[action],
-        "taken with probability": policy.max(1),
-    }
-    if "probability_best" in tree["constant_data"]:
-        columns["best with probability"] = at_first_step(tree, "probability_best")[shown, action]
-    return pd.DataFrame(columns, pd.Index(labels_of(tree, "state")[shown], name="state"))

@@ -1,4 +1,4 @@
-"""The checks that `diagnose` and the report run, and the answer that they stand under."""
+"""The checks that `diagnose` and the report run, and the sentence that states the result."""
 
 from collections.abc import Callable
 
@@ -50,17 +50,18 @@ def judge_belief(belief: Belief) -> Verdict:
 
 
 def _answer(tree: xr.DataTree) -> str:
+    """The start value, and any gain over a reference policy, in plain sentences."""
     settings, value = tree.attrs, Estimate.of_draws(draws_of(tree, "start_value"))
     horizon = f" over {settings['horizon']:,} steps" if "horizon" in settings else ""
     answer = (
-        f"At discount {settings['discount']:g}{horizon}, {_name(settings['policy'])} is worth "
+        f"At discount {settings['discount']:g}{horizon}, {_policy_phrase(settings['policy'])} is worth "
         f"{value.format(value.mean)}, and with probability 90% between {value.format(value.low)} "
         f"and {value.format(value.high)}."
     )
     if "gain" in tree["posterior"]:
         gain = draws_of(tree, "gain")
         answer += (
-            f" It gains {Estimate.of_draws(gain)} over {_name(settings['reference'])}, and is the "
+            f" It gains {Estimate.of_draws(gain)} over {_policy_phrase(settings['reference'])}, and is the "
             f"better one in {(gain > 0).mean():.0%} of the draws."
         )
     if is_plan(tree):
@@ -68,6 +69,7 @@ def _answer(tree: xr.DataTree) -> str:
     return answer
 
 
-def _name(policy: str) -> str:
+def _policy_phrase(policy: str) -> str:
+    """A result records its policy as one of a few words, or else as the file that it was read from."""
     named = policy in ("logged", "uniform", "planned", "given")
     return f"the {policy} policy" if named else f"the policy in {policy}"

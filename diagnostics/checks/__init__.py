@@ -1,1 +1,5 @@
-"""One file for each check. Each has a function that returns a `Finding`."""
+"""One file for each check.
+
+A file reads from the top: the public function, the statistic that it computes, the `Finding` that
+judges that statistic, and the plot. To have `diagnose` run a check, list it in `verdict.py`.
+"""

@@ -1,7 +1,12 @@
-"""Which prior best predicts the next states of episodes that it has not seen?"""
+"""Which prior best predicts the next states of episodes that it has not seen?
+
+The log is left out a unit at a time. A unit is an episode, a block of steps if the log has few
+episodes, or a group of episodes if it has very many.
+"""
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -24,84 +29,111 @@ from induct.mdp.core import MDP
 from induct.mdp.rows import Rows
 from induct.mdp.stats import SufficientStats, outcome_slots
 
-Scores = Float[np.ndarray, "episodes"]
-# A difference under this many nats, or under two standard errors, is a tie.
-LEAST_DIFFERENCE = 4
-
-# More episodes than this are left out in as many groups.
+# A difference in score is a tie if it is under this many nats, or this many standard errors.
+MIN_DIFFERENCE_NATS = 4
+MIN_DIFFERENCE_ERRORS = 2
+# More episodes than this are dealt into this many units, which bounds the work of PSIS-LOO.
 MAX_UNITS = 1000
-# Importance sampling is tried while outcomes times draws are fewer than this.
-MAX_IMPORTANCE_ENTRIES = 2**21
+# PSIS-LOO holds the probability of every seen outcome in every draw. This bounds their number.
+MAX_PSIS_ENTRIES = 2**21
+# Without PSIS-LOO, each prior is refitted this many times.
 FOLDS = 5
+
+# The log predictive probability of each unit's next states.
+Scores = Float[np.ndarray, "units"]
 
 
 def compare_priors(belief: Belief, priors: Any, *, draws: int = 500, seed: int = 0) -> Finding:
-    """Ranks the belief's prior and others by how well they predict episodes that are left out.
+    """Rank the belief's prior and others by how well they predict episodes that are left out.
 
-    ArviZ's PSIS-LOO does it where it is reliable, and otherwise refitting on folds of episodes.
+    A prior's score is its expected log predictive density (elpd): the log probability of each
+    episode's next states given the rest of the log, summed over episodes. A log of few episodes is
+    cut into blocks. Rewards are not scored, because one prior may give them a probability and
+    another a density, and those cannot be compared.
+
+    The scores come from ArviZ's PSIS-LOO (Vehtari, Gelman and Gabry, 2017) if the problem is small
+    and every Pareto k is good. Otherwise all the priors are refitted on 5 folds, and each held-out
+    step is scored alone.
+
+    It warns if another prior beats the belief's by over two standard errors and over 4 nats.
+
+    Args:
+        belief: From `fit`. Its prior is named "current".
+        priors: A prior in any form that `fit` takes, a list of them, or a dict that names them.
+            Each keeps the belief's declared structure.
+        draws: The number of posterior draws for each prior, at least 100.
+        seed: The same seed gives the same draws and folds.
+
+    Returns:
+        A finding whose table has each prior's `elpd`, its `difference` from the best, and the
+            `standard error` of that difference, best first. Its `data` has the scores by episode.
+
+    Raises:
+        ValueError: If no prior is given, two have the same name, or the log has under 5 transitions.
     """
     draws, seed = validation.whole("draws", draws, 100, 100_000), validation.seed(seed)
-    encoded = {name: b.padded for name, b in under_priors(require_belief(belief), priors).items()}
+    beliefs = under_priors(require_belief(belief), priors)
+    encoded = {name: each.padded for name, each in beliefs.items()}
     unit = assign_folds(belief.padded.log.episode, MAX_UNITS, seed)
     if unit.max() + 1 < FOLDS:
         raise ValueError(
             f"The log needs at least {FOLDS} transitions, so that some can be left out."
         )
     with jax.enable_x64(True):
-        scores: dict[str, Scores] = {}
-        for name, each in encoded.items():
-            if (found := _by_importance(each, unit, draws, seed)) is None:
-                refitted = {k: _by_refitting(v, unit, draws, seed) for k, v in encoded.items()}
-                return _finding(refitted, f"by refitting on {FOLDS} folds")
-            scores[name] = found
-    return _finding(scores, "by PSIS-LOO")
+        scores, how = _score_priors(encoded, unit, draws, seed)
+    return _finding(scores, how)
 
 
-def _by_importance(
+def _score_priors(
+    beliefs: Mapping[str, EncodedBelief], unit: Int[np.ndarray, "steps"], draws: int, seed: int
+) -> tuple[dict[str, Scores], str]:
+    """Each prior's scores, and how they were computed. All use one way, so that they are comparable."""
+    by_psis = {}
+    for name, encoded in beliefs.items():
+        if (scores := _score_by_psis(encoded, unit, draws, seed)) is None:
+            break
+        by_psis[name] = scores
+    if len(by_psis) == len(beliefs):
+        return by_psis, "by PSIS-LOO"
+    refitted = {
+        name: _score_by_refitting(encoded, unit, draws, seed) for name, encoded in beliefs.items()
+    }
+    return refitted, f"by refitting on {FOLDS} folds"
+
+
+def _score_by_psis(
     encoded: EncodedBelief, unit: Int[np.ndarray, "steps"], draws: int, seed: int
 ) -> Scores | None:
+    """Scores by reweighting the whole log's posterior, or None if that is too large or unreliable."""
     stats, rows = encoded.stats, Rows.all(encoded.space, encoded.stats)
-    if stats.count.size * draws > MAX_IMPORTANCE_ENTRIES:
+    if stats.count.size * draws > MAX_PSIS_ENTRIES:
         return None
-    chances = map_posterior(seed, encoded, rows, draws, _outcome_chances, (stats,))
-    slot, shape = outcome_slots(encoded.space, encoded.log.steps()), (unit.max() + 1, len(chances))
-    counts = sparse.csr_array((np.ones(len(unit)), (unit, slot)), shape)
-    return psis_loo(counts @ np.log(chances))
-
-
-def _by_refitting(
-    encoded: EncodedBelief, unit: Int[np.ndarray, "steps"], draws: int, seed: int
-) -> Scores:
-    """Each step is scored by its own predictive probability, given the other folds."""
-    stats, slot, each = (
-        encoded.stats,
-        outcome_slots(encoded.space, encoded.log.steps()),
-        draws // FOLDS,
+    probabilities = map_posterior(seed, encoded, rows, draws, _outcome_probabilities, (stats,))
+    outcome = outcome_slots(encoded.space, encoded.log.steps())
+    counts_by_unit = sparse.csr_array(
+        (np.ones(len(unit)), (unit, outcome)), shape=(unit.max() + 1, len(probabilities))
     )
-    rows, scores = Rows.all(encoded.space, stats), np.zeros(len(unit))
-    for fold in range(FOLDS):
-        held_out = unit % FOLDS == fold
-        rest = encoded.with_only(~held_out).chain(seed)
-        batches = map_chain(seed, fold, rest, rows, each, _outcome_chances, (stats,))
-        scores[held_out] = np.log(sum(b.sum(-1) for b in batches) / each)[slot[held_out]]
-    return np.bincount(unit, scores)
+    return psis_loo(counts_by_unit @ np.log(probabilities))
 
 
-def _outcome_chances(
-    key: PRNGKeyArray, mdp: MDP, stats: SufficientStats
-) -> Float[Array, "outcomes draws"]:
-    return jnp.maximum(mdp.kernel.split(mdp.rows, stats).seen, 1e-300)
+def psis_loo(log_likelihood: Float[np.ndarray, "units draws"]) -> Scores | None:
+    """Compute leave-one-out scores by Pareto-smoothed importance sampling, with ArviZ.
 
+    Args:
+        log_likelihood: Of each unit, in each draw from the posterior given all the units.
 
-def psis_loo(log_likelihood: Float[np.ndarray, "episodes draws"]) -> Scores | None:
-    """ArviZ's leave-one-out scores, or None if its Pareto k says that they cannot be trusted."""
+    Returns:
+        The log predictive probability of each unit, or None if a Pareto k is too high to trust.
+    """
     from arviz_stats import loo
 
     # ArviZ cannot fit a tail to a likelihood that is the same in every draw, and none is needed.
-    varies, scores = np.ptp(log_likelihood, axis=1) > 1e-9, log_likelihood[:, 0].copy()
+    varies = np.ptp(log_likelihood, axis=1) > 1e-9
+    scores = log_likelihood[:, 0].copy()
     if not varies.any():
         return scores
     data = xr.Dataset({"moves": (("chain", "draw", "episode"), log_likelihood[varies].T[None])})
+    # ArviZ requires a group `posterior`, for which any variable by chain and draw will do.
     tree = xr.DataTree.from_dict({"posterior": data.isel(episode=0), "log_likelihood": data})
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Estimated shape parameter")
@@ -113,35 +145,62 @@ def psis_loo(log_likelihood: Float[np.ndarray, "episodes draws"]) -> Scores | No
     return scores if (result.pareto_k.values <= result.good_k).all() else None
 
 
+def _score_by_refitting(
+    encoded: EncodedBelief, unit: Int[np.ndarray, "steps"], draws: int, seed: int
+) -> Scores:
+    """Score each step by its own predictive probability given the other folds, and sum by unit."""
+    stats, rows = encoded.stats, Rows.all(encoded.space, encoded.stats)
+    outcome = outcome_slots(encoded.space, encoded.log.steps())
+    fold_draws, step_scores = draws // FOLDS, np.zeros(len(unit))
+    for fold in range(FOLDS):
+        held_out = unit % FOLDS == fold
+        posterior = encoded.with_only(~held_out).chain(seed)
+        batches = map_chain(
+            seed, fold, posterior, rows, fold_draws, _outcome_probabilities, (stats,)
+        )
+        predictive = sum(batch.sum(-1) for batch in batches) / fold_draws
+        step_scores[held_out] = np.log(predictive)[outcome[held_out]]
+    return np.bincount(unit, step_scores)
+
+
+def _outcome_probabilities(
+    key: PRNGKeyArray, mdp: MDP, stats: SufficientStats
+) -> Float[Array, "outcomes draws"]:
+    """P(s' | s, a) of each outcome that the log holds, kept above 0 so that its log is finite."""
+    return jnp.maximum(mdp.kernel.split(mdp.rows, stats).seen, 1e-300)
+
+
 def _finding(scores: Mapping[str, Scores], how: str) -> Finding:
-    """It passes unless another prior is clearly better than the first."""
-    each = pd.DataFrame(scores).rename_axis(index="episode", columns="prior")
-    own, best = each.columns[0], each.sum().idxmax()
-    behind = each.sub(each[best], axis=0)
+    """The first prior of `scores` is the belief's own."""
+    by_unit = pd.DataFrame(scores).rename_axis(index="episode", columns="prior")
+    own, best = by_unit.columns[0], by_unit.sum().idxmax()
+    differences = by_unit.sub(by_unit[best], axis=0)
     table = pd.DataFrame(
         {
-            "elpd": each.sum(),
-            "difference": behind.sum(),
-            "standard error": behind.std() * np.sqrt(len(each)),
+            "elpd": by_unit.sum(),
+            "difference": differences.sum(),
+            "standard error": differences.std() * np.sqrt(len(by_unit)),
         }
     ).sort_values("elpd", ascending=False)
-    worse = -table["difference"] > np.maximum(2 * table["standard error"], LEAST_DIFFERENCE)
-    second, (_, gap, error) = table.index[1], table.iloc[1]
+    gap, error = -table["difference"], table["standard error"]
+    clearly_worse = gap > np.maximum(MIN_DIFFERENCE_ERRORS * error, MIN_DIFFERENCE_NATS)
+    second = table.index[1]
+    how_clearly = "clearly" if clearly_worse[second] else "but not clearly"
     sentence = (
-        f"The prior {best} predicts next states best, {'clearly' if worse[second] else 'but not clearly'}"
-        f": {second} is {-gap:,.1f} ± {error:,.1f} nats behind ({how}). Rewards are not scored."
+        f"The prior {best} predicts next states best, {how_clearly}: {second} is "
+        f"{gap[second]:,.1f} ± {error[second]:,.1f} nats behind ({how}). Rewards are not scored."
     )
+    passed = not clearly_worse[own]
+    return Finding("priors", passed, sentence, table, partial(_plot, table), by_unit)
 
-    def plot() -> Figure:
-        figure, (axes,) = canvas.panels(height=canvas.listed_height(len(table)))
-        reach = 2 * table["standard error"]
-        axes.errorbar(
-            table["difference"], range(len(table)), xerr=reach, fmt="o", color=canvas.BLUE
-        )
-        axes.axvline(0, color="black", linestyle=":")
-        canvas.name_rows(axes, table.index)
-        axes.set_xlabel("log predictive probability, less the best (± 2 standard errors)")
-        canvas.title(axes, "Prediction of held-out episodes")
-        return figure
 
-    return Finding("priors", not worse[own], sentence, table, plot, each)
+def _plot(table: pd.DataFrame) -> Figure:
+    """Each prior's difference from the best, with error bars."""
+    figure, (axes,) = canvas.panels(height=canvas.height_for_rows(len(table)))
+    margin = 2 * table["standard error"]
+    axes.errorbar(table["difference"], range(len(table)), xerr=margin, fmt="o", color=canvas.BLUE)
+    axes.axvline(0, color="black", linestyle=":")
+    canvas.label_rows(axes, table.index)
+    axes.set_xlabel("log predictive probability, less the best (± 2 standard errors)")
+    canvas.title(axes, "Prediction of held-out episodes")
+    return figure

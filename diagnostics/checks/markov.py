@@ -6,96 +6,154 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from induct.beliefs.belief import Belief
 from induct.data import validation
+from induct.data.log import Log
 from induct.data.reading import read_log
 from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots import canvas
 from induct.diagnostics.replicates import (
     Statistics,
+    compare_with_replicates,
     joint_codes,
-    judge_statistics,
     plot_replicates,
     subsample,
 )
 from induct.mdp.stats import Steps
 
+# To test for drift, a pair's visits are cut into this many consecutive periods. More periods
+# resolve a shorter change, with fewer visits in each.
+DRIFT_PERIODS = 4
+# A statistic that exceeds its replicates by less than this does so by rounding error.
+ROUNDING_ERROR = 1e-9
+
+# A whole number for each step, from 0, which is the same for the steps of one group.
+Groups = Int[np.ndarray, "steps"]
+
 
 def check_markov(log: Any, *, replicates: int = 200, seed: int = 0) -> Finding:
-    """Whether the outcomes in a log, or a belief's log, depend on the step before, or drift."""
+    """Test whether the outcomes in a log depend on the step before, or drift along the log.
+
+    In any MDP the outcomes of one (state, action) pair are exchangeable, so this is a permutation
+    test: each replicate shuffles the outcomes within each pair. It needs no prior.
+
+    The statistics say how much a context adds to the pair in predicting the outcome. The contexts
+    are the pair of the step before, and the quarter of the pair's visits that the step falls in.
+    For the next state the statistic is the conditional mutual information, in nats. For the reward
+    it is the share of the variance of the rewards' ranks that the context explains.
+
+    It warns if a statistic is above all its replicates, and over 3.5 of their sds from their mean.
+    A log of over 50,000 steps is tested on that many, chosen at random.
+
+    Args:
+        log: A belief, a `Log`, or anything that `read_log` reads.
+        replicates: The number of shuffles, at least 20.
+        seed: The same seed gives the same shuffles.
+
+    Returns:
+        A finding whose table sets each statistic beside its replicates, which are its `data`.
+            `passed` is None if no pair is visited three times.
+
+    Raises:
+        ValueError: If the log has no transition whose outcome was seen.
+    """
     log = log.ends.log if isinstance(log, Belief) else read_log(log)
     if log.censored.all():
         raise ValueError("The log has no transition whose outcome was seen.")
-    steps = log.steps()._replace(
-        next_state=np.where(log.terminated, len(log.states), log.next_state)
-    )
-    previous, seen = np.where(log.first, -1, np.roll(steps.pair, 1)), ~log.censored
-    n = validation.whole("replicates", replicates, 20, 100_000)
-    return _permutation_test(steps.select(seen), previous[seen], n, validation.seed(seed))
+    replicates = validation.whole("replicates", replicates, 20, 100_000)
+    rng = np.random.default_rng(validation.seed(seed))
+    steps, contexts = _testable_steps(log, rng)
+    if not len(steps.pair):
+        sentence = "No action is taken three times in one state, so there is nothing to test."
+        return Finding("Markov", None, sentence, pd.DataFrame(), lambda: canvas.panels()[0])
+    steps = steps._replace(reward=_standardized_ranks(steps.reward))
+    observed = _information_gains(steps, contexts)
+    shuffled = (_shuffle_within_pairs(steps, rng) for _ in range(replicates))
+    replicated = pd.DataFrame([_information_gains(each, contexts) for each in shuffled])
+    return _finding(observed, replicated)
 
 
-def _entropy(codes: Int[np.ndarray, "steps"]) -> float:
-    share = np.bincount(codes) / len(codes)
-    return float(-(share * np.log(share)).sum())
+def _testable_steps(log: Log, rng: np.random.Generator) -> tuple[Steps, dict[str, Groups]]:
+    """Choose the steps to test.
 
-
-def _told_by(steps: Steps, contexts: Mapping[str, np.ndarray]) -> Statistics:
-    """What each context adds to (s, a): nats about the next state, and reward variance explained."""
-
-    def unknown(cell: Int[np.ndarray, "steps"]) -> tuple[float, float]:
-        mean = np.bincount(cell, steps.reward) / np.bincount(cell)
-        entropy = _entropy(joint_codes(cell, steps.next_state)) - _entropy(cell)
-        return entropy, float(np.mean((steps.reward - mean[cell]) ** 2))
-
-    before, statistics = unknown(steps.pair), {}
-    for name, cell in contexts.items():
-        after = unknown(cell)
-        statistics[f"next state from {name}"] = before[0] - after[0]
-        if steps.reward.any():
-            statistics[f"reward from {name}"] = before[1] - after[1]
-    return statistics
-
-
-def _permutation_test(
-    steps: Steps, previous: Int[np.ndarray, "steps"], n: int, seed: int
-) -> Finding:
-    """In any MDP the outcomes of a pair are exchangeable, so replicates shuffle them within pairs.
-
-    Args:
-        previous: The pair of the step before, or -1 at the start of an episode.
+    Returns:
+        The steps, sorted by pair and with the pairs renumbered from 0; and for each context, the
+            groups of steps that share both their pair and that context.
     """
-    rng = np.random.default_rng(seed)
+    # All ends of an episode count as one next state, and all starts as one previous pair.
+    next_state = np.where(log.terminated, len(log.states), log.next_state)
+    steps = log.steps()._replace(next_state=next_state)
+    previous_pair = np.where(log.first, 0, np.roll(steps.pair, 1) + 1)
+    steps, previous_pair = steps.select(~log.censored), previous_pair[~log.censored]
+
     # Clock time will not do for drift: visits that loop back fall close together. Counting a pair's
     # own visits does, once its last is left out, whose outcome is what made it the last.
     visits = pd.Series(steps.pair).groupby(steps.pair)
-    before, after = visits.cumcount().to_numpy(), visits.cumcount(ascending=False).to_numpy()
-    kept = np.flatnonzero((after > 0) & (before + after > 1))
-    if not len(kept):
-        sentence = "No action is taken three times in one state, so there is nothing to test."
-        return Finding("Markov", None, sentence, pd.DataFrame(), lambda: canvas.panels()[0])
+    earlier, later = visits.cumcount().to_numpy(), visits.cumcount(ascending=False).to_numpy()
+    other_visits = earlier + later
+    kept = np.flatnonzero((later > 0) & (other_visits > 1))
     kept = kept[subsample(len(kept), rng)]
     kept = kept[np.argsort(steps.pair[kept], kind="stable")]
-    pair, next_state, reward = steps.select(kept)
-    # Ranks keep one huge reward from deciding the test.
-    rank = pd.Series(np.nan_to_num(reward)).rank().to_numpy() - (len(kept) + 1) / 2
-    steps = Steps(pd.factorize(pair)[0], next_state, rank / (rank.std() or 1))
+
+    pair = pd.factorize(steps.pair[kept])[0]
+    period = DRIFT_PERIODS * earlier[kept] // other_visits[kept]
     contexts = {
-        "the step before": joint_codes(steps.pair, previous[kept] + 1),
-        "the place in the log": joint_codes(steps.pair, 4 * before[kept] // (before + after)[kept]),
+        "the step before": joint_codes(pair, previous_pair[kept]),
+        "the place in the log": joint_codes(pair, period),
     }
-    observed = _told_by(steps, contexts)
-    shuffles = (np.argsort(steps.pair + rng.random(len(kept))) for _ in range(n))
-    replicated = pd.DataFrame([_told_by(steps.select(order), contexts) for order in shuffles])
-    table = judge_statistics(observed, replicated, dict.fromkeys(observed, 1e-9), one_sided=True)
-    faults = list(table.index[table["misfit"]])
-    sentence = (
-        f"The log is not Markov: beyond the state and action, one can predict the "
-        f"{', and the '.join(faults)}. Add what is missing to the state, or split the log."
-        if faults
-        else "Given the state and action, outcomes show no sign of depending on the step before, "
-        "or of drifting along the log."
-    )
+    return steps.select(kept)._replace(pair=pair), contexts
+
+
+def _standardized_ranks(reward: Float[np.ndarray, "steps"]) -> Float[np.ndarray, "steps"]:
+    """Ranks with mean 0 and sd 1, so that one huge reward cannot decide the test. All 0 if all tie."""
+    centred = pd.Series(np.nan_to_num(reward)).rank().to_numpy() - (len(reward) + 1) / 2
+    return centred / (centred.std() or 1)
+
+
+def _shuffle_within_pairs(steps: Steps, rng: np.random.Generator) -> Steps:
+    """The steps must be sorted by pair. Noise below 1 then reorders them only within a pair."""
+    return steps.select(np.argsort(steps.pair + rng.random(len(steps.pair))))
+
+
+def _information_gains(steps: Steps, contexts: Mapping[str, Groups]) -> Statistics:
+    """How much each context lowers the next state's entropy, and the reward's variance, given (s, a)."""
+    entropy_given_pair, variance_given_pair = _uncertainty_within(steps.pair, steps)
+    statistics = {}
+    for name, groups in contexts.items():
+        entropy, variance = _uncertainty_within(groups, steps)
+        statistics[f"next state from {name}"] = entropy_given_pair - entropy
+        if steps.reward.any():
+            statistics[f"reward from {name}"] = variance_given_pair - variance
+    return statistics
+
+
+def _uncertainty_within(groups: Groups, steps: Steps) -> tuple[float, float]:
+    """The conditional entropy of the next state, and the reward's residual variance, given the group."""
+    entropy = _entropy(joint_codes(groups, steps.next_state)) - _entropy(groups)
+    mean_reward = np.bincount(groups, steps.reward) / np.bincount(groups)
+    return entropy, float(np.mean((steps.reward - mean_reward[groups]) ** 2))
+
+
+def _entropy(groups: Groups) -> float:
+    share = np.bincount(groups) / len(groups)
+    return float(-(share * np.log(share)).sum())
+
+
+def _finding(observed: Statistics, replicated: pd.DataFrame) -> Finding:
+    tolerance = dict.fromkeys(observed, ROUNDING_ERROR)
+    table = compare_with_replicates(observed, replicated, tolerance, one_sided=True)
+    misfits = list(table.index[table["misfit"]])
+    if misfits:
+        sentence = (
+            "The log is not Markov: beyond the state and action, one can predict the "
+            f"{', and the '.join(misfits)}. Add what is missing to the state, or split the log."
+        )
+    else:
+        sentence = (
+            "Given the state and action, outcomes show no sign of depending on the step before, "
+            "or of drifting along the log."
+        )
     plot = partial(plot_replicates, table, replicated)
-    return Finding("Markov", not faults, sentence, table, plot, replicated)
+    return Finding("Markov", not misfits, sentence, table, plot, replicated)

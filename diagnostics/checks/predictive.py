@@ -5,104 +5,157 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Bool, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from induct.beliefs.belief import Belief, require_belief
+from induct.beliefs.belief import Belief, EncodedBelief, require_belief
 from induct.data import validation
 from induct.diagnostics.findings import NEGLIGIBLE_DIFFERENCE, Finding, format_number
 from induct.diagnostics.replicates import (
     Statistics,
+    compare_with_replicates,
     draw_successors,
     joint_codes,
-    judge_statistics,
     plot_replicates,
     subsample,
 )
 from induct.inference.errors import require_no_divergence
 from induct.inference.posterior import MDPPosterior
 from induct.mdp.rows import Rows
-from induct.mdp.stats import Steps, SufficientStats
+from induct.mdp.space import Space
+from induct.mdp.stats import Steps
 
-# A large log is checked on a random choice of its pairs, whose dense rows hold this many numbers.
+# Each replicate draws a dense row for each pair. Pairs are left out at random until their rows hold
+# at most this many numbers.
 MAX_ROW_ENTRIES = 2**20
 
 
 def check_predictive(
     belief: Belief, group: str = "posterior", *, replicates: int = 100, seed: int = 0
 ) -> Finding:
-    """Whether logs simulated from the "posterior", or from the "prior", look like the real one."""
+    """Check whether logs simulated from the posterior, or from the prior, look like the real one.
+
+    Each replicate draws one MDP, keeps the log's states and actions, and redraws their next states
+    and rewards in it. The statistics are the mean reward, and the shares of steps that take their
+    pair's commonest outcome, that stay in their state, and that end the episode. The first is left
+    out if the rewards are known, and the last if no state is terminal. See Gelman, Meng and Stern
+    (1996) on posterior predictive checks.
+
+    It warns if a statistic of the log is outside all its replicates, and is further from their mean
+    than both 3.5 of their sds and 0.02. For the mean reward, the 0.02 is in sds of the logged
+    rewards. A large log is checked on a random part, of at most 50,000 steps.
+
+    Args:
+        belief: From `fit`.
+        group: Where the MDPs are drawn from: "posterior" or "prior".
+        replicates: The number of simulated logs, at least 20.
+        seed: The same seed gives the same replicates.
+
+    Returns:
+        A finding whose table sets each statistic beside its replicates, which are its `data`.
+
+    Raises:
+        InferenceError: If a sampler fails.
+    """
     encoded, seed = require_belief(belief).padded, validation.seed(seed)
     group = validation.one_of("group", group, ("posterior", "prior"))
-    n, steps = validation.whole("replicates", replicates, 20, 100_000), encoded.log.steps()
+    replicates = validation.whole("replicates", replicates, 20, 100_000)
+    rng = np.random.default_rng(seed)
     with jax.enable_x64(True):
-        chains = encoded.with_only(np.zeros(len(steps.pair), bool)) if group == "prior" else encoded
-        return _finding(chains.chain(seed), encoded.stats, steps, group, n, seed)
+        # The prior is the posterior given none of the steps.
+        no_steps = np.zeros(len(encoded.log), bool)
+        chains = encoded.with_only(no_steps) if group == "prior" else encoded
+        steps, rows = _choose_steps(encoded, rng)
+        replicated = _replicate(
+            jax.random.key(seed), rng, chains.chain(seed), steps, rows, replicates
+        )
+        observed = _statistics(steps, encoded.space)
+    return _finding({name: observed[name] for name in replicated}, replicated, steps, group)
+
+
+def _choose_steps(encoded: EncodedBelief, rng: np.random.Generator) -> tuple[Steps, Rows]:
+    """The logged steps to check, which are all of a small log's, and the rows of their pairs."""
+    space, steps = encoded.space, encoded.log.steps()
+    max_pairs = max(MAX_ROW_ENTRIES // space.n_states, 1)
+    pairs = rng.permutation(np.unique(steps.pair))[:max_pairs]
+    is_chosen = np.isin(np.arange(space.n_pairs), pairs)
+    steps = steps.select(is_chosen[steps.pair])
+    steps = steps.select(subsample(len(steps.pair), rng))
+    return steps, Rows.where(is_chosen.reshape(space.allowed.shape), encoded.stats)
+
+
+def _replicate(
+    key: PRNGKeyArray,
+    rng: np.random.Generator,
+    posterior: MDPPosterior,
+    steps: Steps,
+    rows: Rows,
+    replicates: int,
+) -> pd.DataFrame:
+    """The statistics of each simulated log. `key` draws the MDPs, and `rng` the outcomes in them."""
+    # Padding rows point one past the last pair.
+    row_of_pair = np.zeros(posterior.space.n_pairs + 1, int)
+    row_of_pair[np.asarray(rows.pair)] = np.arange(rows.size)
+    row = row_of_pair[steps.pair]
+    statistics, rewards_are_random = [], False
+    for mdp_key in jax.random.split(key, replicates):
+        latent, arrays = _sweep_and_draw(mdp_key, posterior, rows)
+        posterior = replace(posterior, latent=latent)
+        transition, reward_mean, reward_sd = jax.device_get(arrays)
+        reward = reward_mean[row] + reward_sd[row] * rng.standard_normal(len(row))
+        simulated = Steps(steps.pair, draw_successors(rng, transition, row), reward)
+        statistics.append(_statistics(simulated, posterior.space))
+        rewards_are_random = rewards_are_random or bool(reward_sd.any())
+    require_no_divergence(posterior.latent)
+    replicated = pd.DataFrame(statistics)
+    # Rewards that are declared as known are no model of the logged ones.
+    return replicated if rewards_are_random else replicated.drop(columns="mean reward")
 
 
 @jax.jit
-def _next_mdp(key: PRNGKeyArray, posterior: MDPPosterior, rows: Rows) -> tuple[Any, list[Array]]:
+def _sweep_and_draw(
+    key: PRNGKeyArray, posterior: MDPPosterior, rows: Rows
+) -> tuple[Any, tuple[Float[Array, "rows states"], Float[Array, "rows"], Float[Array, "rows"]]]:
+    """The chain's next latent state, and one MDP given it: transitions, mean rewards and their sds."""
     sweep_key, draw_key = jax.random.split(key)
     posterior = posterior.swept(sweep_key)
     mdp = posterior.draw(draw_key, 1, rows)
-    noise = jax.numpy.broadcast_to(mdp.reward_sd, mdp.reward.shape)
-    return posterior.latent, [mdp.kernel.dense()[0], mdp.reward[:, 0], noise[:, 0]]
+    reward_sd = jnp.broadcast_to(mdp.reward_sd, mdp.reward.shape)
+    return posterior.latent, (mdp.kernel.dense()[0], mdp.reward[:, 0], reward_sd[:, 0])
 
 
-def _describe(steps: Steps, n_actions: int, terminal: Bool[np.ndarray, "states"]) -> Statistics:
+def _statistics(steps: Steps, space: Space) -> Statistics:
     outcome = joint_codes(steps.pair, steps.next_state)
-    usual = pd.Series(np.bincount(outcome)[outcome]).groupby(steps.pair).max()
+    outcome_count = np.bincount(outcome)[outcome]
+    commonest_count = pd.Series(outcome_count).groupby(steps.pair).max()
+    state = steps.pair // space.n_actions
     statistics = {
         "mean reward": steps.reward.mean(),
-        "share of steps that go the usual way": usual.sum() / len(outcome),
-        "share of steps that stay put": (steps.next_state == steps.pair // n_actions).mean(),
+        "share of steps that go the usual way": commonest_count.sum() / len(outcome),
+        "share of steps that stay put": (steps.next_state == state).mean(),
     }
+    terminal = np.asarray(space.exists) & ~np.asarray(space.allowed).any(1)
     if terminal.any():
         statistics["share of steps that end"] = terminal[steps.next_state].mean()
     return statistics
 
 
-def _finding(
-    posterior: MDPPosterior, stats: SufficientStats, steps: Steps, group: str, n: int, seed: int
-) -> Finding:
-    """Each replicate keeps the log's states and actions, and redraws their outcomes in one MDP."""
-    space, rng = posterior.space, np.random.default_rng(seed)
-    tried = rng.permutation(np.unique(steps.pair))[: max(MAX_ROW_ENTRIES // space.n_states, 1)]
-    used = np.isin(np.arange(space.n_pairs), tried)
-    steps = steps.select(used[steps.pair])
-    steps = steps.select(subsample(len(steps.pair), rng))
-    rows = Rows.where(used.reshape(space.allowed.shape), stats)
-    row_of = np.zeros(space.n_pairs + 1, int)
-    row_of[np.asarray(rows.pair)] = np.arange(rows.size)
-    row, terminal = row_of[steps.pair], np.asarray(space.exists & ~space.allowed.any(1))
-    copies, noisy = [], False
-    for key in jax.random.split(jax.random.key(seed), n):
-        latent, drawn = _next_mdp(key, posterior, rows)
-        posterior, (transition, mean, noise) = (
-            replace(posterior, latent=latent),
-            jax.device_get(drawn),
-        )
-        reward = mean[row] + noise[row] * rng.standard_normal(len(row))
-        copy = Steps(steps.pair, draw_successors(rng, transition, row), reward)
-        copies.append(_describe(copy, space.n_actions, terminal))
-        noisy = noisy or bool(noise.any())
-    require_no_divergence(posterior.latent)
-    observed = _describe(steps, space.n_actions, terminal)
-    slack = dict.fromkeys(observed, NEGLIGIBLE_DIFFERENCE) | {
-        "mean reward": NEGLIGIBLE_DIFFERENCE * steps.reward.std()
-    }
-    if not noisy:  # Known rewards are no model of the logged ones.
-        del observed["mean reward"]
-    replicated = pd.DataFrame(copies)[list(observed)]
-    table = judge_statistics(observed, replicated, slack, one_sided=False)
-    faults = [
-        f"the {name} is {format_number(seen)} in the log, but {format_number(low)} to "
-        f"{format_number(high)} in replicates"
-        for name, seen, low, high, *_ in table[table["misfit"]].itertuples()
+def _finding(observed: Statistics, replicated: pd.DataFrame, steps: Steps, group: str) -> Finding:
+    tolerance = dict.fromkeys(observed, NEGLIGIBLE_DIFFERENCE)
+    tolerance["mean reward"] = NEGLIGIBLE_DIFFERENCE * steps.reward.std()
+    table = compare_with_replicates(observed, replicated, tolerance, one_sided=False)
+    misfits = [
+        f"the {name} is {format_number(row['log'])} in the log, but "
+        f"{format_number(row['replicated 5%'])} to {format_number(row['replicated 95%'])} in replicates"
+        for name, row in table[table["misfit"]].iterrows()
     ]
-    sentence = f"Logs simulated from the {group} " + (
-        f"do not look like this one: {'; '.join(faults)}." if faults else "look like this one."
-    )
+    if misfits:
+        sentence = (
+            f"Logs simulated from the {group} do not look like this one: {'; '.join(misfits)}."
+        )
+    else:
+        sentence = f"Logs simulated from the {group} look like this one."
     plot = partial(plot_replicates, table, replicated)
-    return Finding(f"{group} predictive", not faults, sentence, table, plot, replicated)
+    return Finding(f"{group} predictive", not misfits, sentence, table, plot, replicated)

@@ -1,5 +1,15 @@
-"""Which states and actions does the uncertainty of the value come from?"""
+"""Which states and actions does the uncertainty of the value come from?
 
+To first order about the posterior means of the values V and of the discounted occupancy d, the row
+(s, a) of an MDP adds this to the start value:
+
+    Σ_t d_t(s) π_t(a | s) (R + γ P V_t+1)(s, a)
+
+Only R and P vary from draw to draw. The variance of this term is the row's part of the whole.
+Without a horizon, d is summed over all steps and the sum has one term.
+"""
+
+from functools import partial
 from typing import Any
 
 import jax
@@ -22,18 +32,44 @@ from induct.mdp.core import MDP
 from induct.mdp.kernels import RowValues, Values
 from induct.mdp.solvers import occupancy, policy_value
 
-ByStep = Float[Array, "#steps states #draws"]
-SHOWN_PAIRS = 15
-
 # With a horizon, each draw holds a value for every step and state. This bounds their number.
 MAX_STAGE_VALUES = 2**19
+# The means of V and d are only the point of expansion, so they get one draw for this many.
+DRAWS_PER_PILOT_DRAW = 4
+# A variance under this share of the mean square is rounding error in E[x²] - E[x]².
+MIN_RELATIVE_VARIANCE = 1e-13
+MAX_PLOTTED_PAIRS = 15
+
+ByStep = Float[Array, "#steps states #draws"]
 
 
 def uncertainty_sources(posterior: Any, belief: Belief, *, draws: int = 400) -> Finding:
-    """Each (state, action)'s share of the start value's variance, which says what data to collect."""
+    """Split the start value's variance among (state, action) pairs, to say what data to collect.
+
+    A pair's part is the posterior variance of its one-step backup, R + γ P V, weighted by the
+    square of how often the policy takes the pair. This is a first-order expansion (the delta
+    method) about the posterior mean of V. It leaves out the covariance that a hierarchical prior
+    puts between pairs, and holds the logging policy and the first states at their frequencies.
+
+    It only informs, and never warns.
+
+    Args:
+        posterior: The result of `evaluate`, `compare` or `plan`. A plan's policy is judged on the
+            whole log, with no cross-fitting.
+        belief: The belief that it came from.
+        draws: The number of fresh posterior draws from which the variances are estimated.
+
+    Returns:
+        A finding whose table has a row for each pair that adds any variance, the largest first:
+            its `visits`, `variance`, `share` of the total, and the `share removed by one more visit`.
+
+    Raises:
+        ValueError: If the horizon times the number of states is over 524,288, or the result is not
+            of this belief.
+    """
     context = ResultContext.of(posterior, belief)
     spec = context.spec(draws)
-    if not _fits(context.tree, belief):
+    if not _within_limit(context.tree, belief):
         raise ValueError(
             f"A horizon of {spec.horizon:,} on {belief.n_states:,} states is over the limit of "
             f"{MAX_STAGE_VALUES:,} values. Evaluate with no horizon."
@@ -51,96 +87,110 @@ def uncertainty_sources(posterior: Any, belief: Belief, *, draws: int = 400) -> 
 
 
 def uncertainty_sources_if_small(posterior: xr.DataTree, belief: Belief) -> Finding | None:
-    """`uncertainty_sources`, or None where it would be over its limit."""
-    return uncertainty_sources(posterior, belief) if _fits(posterior, belief) else None
+    """Run `uncertainty_sources`, or return None where the problem is over its limit."""
+    return uncertainty_sources(posterior, belief) if _within_limit(posterior, belief) else None
 
 
-def _fits(posterior: xr.DataTree, belief: Belief) -> bool:
+def _within_limit(posterior: xr.DataTree, belief: Belief) -> bool:
     return bool(posterior.attrs.get("horizon", 0) * belief.n_states <= MAX_STAGE_VALUES)
 
 
-def _ahead_and_visits(mdp: MDP, query: Query) -> tuple[ByStep, ByStep]:
-    """At each step, the value of the next state, and the discounted chance of being in each state."""
+def _variance_by_row(
+    seed: int, posterior: MDPPosterior, query: Query, draws: int
+) -> Float[np.ndarray, "rows"]:
+    """The variance of each row's term. The query must give its policy and start as probabilities.
+
+    It takes two passes over the posterior, which share one compiled program. The first finds the
+    means of V and d, and the second the moments of the terms about them.
+    """
+
+    def posterior_means(
+        n: int, next_values: np.ndarray, occupancies: np.ndarray
+    ) -> list[np.ndarray]:
+        """The means over `n` draws of V, d, each row's term, and its square."""
+        arguments, means = (query, next_values, occupancies), [np.zeros(())] * 4
+        batches = map_chain(seed, 0, posterior, query.rows, n, _expand, arguments)
+        for value, visits, term in batches:
+            parts = zip(means, (value, visits, term, term**2), strict=True)
+            means = [mean + part.sum(-1, keepdims=True) / n for mean, part in parts]
+        return means
+
+    zeros = np.zeros((query.horizon or 1, len(query.start), 1))
+    pilot_draws = max(draws // DRAWS_PER_PILOT_DRAW, 1)
+    next_values, occupancies, _, _ = posterior_means(pilot_draws, zeros, zeros)
+    _, _, mean, mean_square = posterior_means(draws, next_values, occupancies)
+    variance = (mean_square - mean**2)[:, 0]
+    return np.where(variance > MIN_RELATIVE_VARIANCE * mean_square[:, 0], variance, 0)
+
+
+def _expand(
+    key: PRNGKeyArray, mdp: MDP, query: Query, next_values: ByStep, occupancies: ByStep
+) -> tuple[ByStep, ByStep, RowValues]:
+    """Each MDP's own V and d, and its rows' terms in the expansion about the given V and d."""
+
+    def add_step(total: RowValues, step: Array) -> tuple[RowValues, None]:
+        state_weight = mdp.rows.states.broadcast(occupancies[step])
+        weight = state_weight * policy_at(query.policy[..., None], step)
+        backup = mdp.q_values(next_values[step] + mdp.zero_values(), query.discount)
+        return total + weight * backup, None
+
+    terms, _ = lax.scan(add_step, jnp.zeros_like(mdp.reward), jnp.arange(len(next_values)))
+    return *_next_values_and_occupancies(mdp, query), terms
+
+
+def _next_values_and_occupancies(mdp: MDP, query: Query) -> tuple[ByStep, ByStep]:
+    """V_t+1, and the discounted chance d_t of being in each state, at each step t."""
     policy, discount = query.policy[..., None], query.discount
     start = query.start[:, None] + mdp.zero_values()
     if query.horizon is None:
         value = policy_value(mdp, policy[0], discount)
         return value[None], occupancy(mdp, policy[0], discount, start)[None]
 
-    def back(value: Values, step: Array) -> tuple[Values, Values]:
-        return mdp.bellman(policy_at(policy, step), value, discount), value
+    def bellman(value: Values, step: Array) -> Values:
+        return mdp.bellman(policy_at(policy, step), value, discount)
 
-    def forth(here: Values, step: Array) -> tuple[Values, Values]:
-        _, transposed = jax.vjp(lambda value: back(value, step)[0], here)
-        return transposed(here)[0], here
+    def step_backward(next_value: Values, step: Array) -> tuple[Values, Values]:
+        return bellman(next_value, step), next_value
+
+    def step_forward(current: Values, step: Array) -> tuple[Values, Values]:
+        # The Bellman operator's Jacobian is γ P, so its transpose moves an occupancy one step on.
+        _, transposed = jax.vjp(lambda value: bellman(value, step), current)
+        return transposed(current)[0], current
 
     steps = jnp.arange(query.horizon)
-    return lax.scan(back, mdp.zero_values(), steps, reverse=True)[1], lax.scan(forth, start, steps)[
-        1
-    ]
-
-
-def _effects(
-    key: PRNGKeyArray, mdp: MDP, query: Query, ahead: ByStep, visits: ByStep
-) -> tuple[ByStep, ByStep, RowValues]:
-    """Σ_t d_t(s) π_t(a | s) (R + γ P V_t+1)(s, a): a row's part in the start value, to first order.
-
-    With it come this MDP's own V and d, whose means are the point about which to expand.
-    """
-
-    def add(total: RowValues, step: Array) -> tuple[RowValues, None]:
-        weight = mdp.rows.states.broadcast(visits[step]) * policy_at(query.policy[..., None], step)
-        return total + weight * mdp.q_values(ahead[step] + mdp.zero_values(), query.discount), None
-
-    effect, _ = lax.scan(add, jnp.zeros_like(mdp.reward), jnp.arange(len(ahead)))
-    return *_ahead_and_visits(mdp, query), effect
-
-
-def _variance_by_row(
-    seed: int, posterior: MDPPosterior, query: Query, draws: int
-) -> Float[np.ndarray, "rows"]:
-    """The variance that each row alone gives the start value. The query holds no counts."""
-
-    def means(n: int, ahead: np.ndarray, visits: np.ndarray) -> list[np.ndarray]:
-        arguments, totals = (query, ahead, visits), [np.zeros(())] * 4
-        for batch in map_chain(seed, 0, posterior, query.rows, n, _effects, arguments):
-            parts = zip(totals, (*batch, batch[2] ** 2), strict=True)
-            totals = [total + part.sum(-1, keepdims=True) / n for total, part in parts]
-        return totals
-
-    nothing = np.zeros((query.horizon or 1, len(query.start), 1))
-    ahead, visits, _, _ = means(max(draws // 4, 1), nothing, nothing)
-    _, _, mean, square = means(draws, ahead, visits)
-    variance = (square - mean**2)[:, 0]
-    return np.where(variance > 1e-13 * square[:, 0], variance, 0)
+    _, next_values = lax.scan(step_backward, mdp.zero_values(), steps, reverse=True)
+    _, occupancies = lax.scan(step_forward, start, steps)
+    return next_values, occupancies
 
 
 def _finding(pairs: pd.DataFrame) -> Finding:
-    """From `visits` and `variance` by (state, action)."""
+    """`pairs` has the columns `visits` and `variance`, by state and action."""
     table = pairs[pairs["variance"] > 0].sort_values("variance", ascending=False)
-    table = table.assign(share=table["variance"] / table["variance"].sum())
+    share = table["variance"] / table["variance"].sum()
     # A variance that falls as 1 / n loses this much to one more observation.
-    table["share removed by one more visit"] = table["share"] / (table["visits"] + 1)
-    names = [f"{state}, {action}" for state, action in table.index[:SHOWN_PAIRS]]
+    removed = share / (table["visits"] + 1)
+    table = table.assign(**{"share": share, "share removed by one more visit": removed})
     if table.empty:
         sentence = "No state and action adds any uncertainty to the value."
     else:
-        half = int(np.searchsorted(table["share"].cumsum(), 0.5)) + 1
-        (state, action), (next_state, next_action) = table.index[0], table.iloc[:, -1].idxmax()
+        pairs_for_half = int(np.searchsorted(share.cumsum(), 0.5)) + 1
+        top_state, top_action = table.index[0]
+        state_to_try, action_to_try = removed.idxmax()
         sentence = (
-            f"Half of the variance comes from {half:,} of {len(table):,} pairs, the most "
-            f"({table['share'].iloc[0]:.0%}) from action {action} in state {state}. One more "
-            f"observation would help most for action {next_action} in state {next_state}."
+            f"Half of the variance comes from {pairs_for_half:,} of {len(table):,} pairs, the most "
+            f"({share.iloc[0]:.0%}) from action {top_action} in state {top_state}. One more "
+            f"observation would help most for action {action_to_try} in state {state_to_try}."
         )
+    return Finding("uncertainty", None, sentence, table, partial(_plot, table))
 
-    def plot() -> Figure:
-        top = table.head(SHOWN_PAIRS)
-        figure, (axes,) = canvas.panels(height=canvas.listed_height(len(top)))
-        bars = axes.barh(range(len(top)), top["share"], color=canvas.BLUE)
-        axes.bar_label(bars, [f" tried {n:,}×" for n in top["visits"]], fontsize=8)
-        canvas.name_rows(axes, names)
-        axes.set(xlabel="share of the variance", ylabel="state, action", xmargin=0.2)
-        canvas.title(axes, "Where the start value's uncertainty comes from")
-        return figure
 
-    return Finding("uncertainty", None, sentence, table, plot)
+def _plot(table: pd.DataFrame) -> Figure:
+    """The largest shares as bars, each with its pair's number of visits."""
+    top = table.head(MAX_PLOTTED_PAIRS)
+    figure, (axes,) = canvas.panels(height=canvas.height_for_rows(len(top)))
+    bars = axes.barh(range(len(top)), top["share"], color=canvas.BLUE)
+    axes.bar_label(bars, [f" tried {n:,}×" for n in top["visits"]], fontsize=8)
+    canvas.label_rows(axes, [f"{state}, {action}" for state, action in top.index])
+    axes.set(xlabel="share of the variance", ylabel="state, action", xmargin=0.2)
+    canvas.title(axes, "Where the start value's uncertainty comes from")
+    return figure

@@ -1,11 +1,12 @@
-"""Are the draws sound? Their effective number, the agreement of the chains, and the importance weights."""
+"""Are the draws sound? Their effective number, the chains' agreement, and the importance weights."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from jaxtyping import Float
 from matplotlib.figure import Figure
 
 from induct.diagnostics.findings import Finding
@@ -15,70 +16,130 @@ from induct.inference.errors import is_constant
 from induct.inference.value_model.finite_horizon import MIN_STAGE_ESS
 from induct.inference.value_model.infinite_horizon import MAX_KHAT, MIN_MDP_ESS
 
+# The customary limit of Gelman and Rubin's statistic.
 WARNING_RHAT = 1.1
 # With this many effective draws the error of the mean is a seventh of the posterior sd.
 MIN_ESS = 50.0
+# ArviZ computes no ESS or R-hat of shorter chains.
+MIN_CHAIN_LENGTH = 4
+
+
+class _Measure(NamedTuple):
+    """A diagnostic of the draws, and the range in which it passes."""
+
+    name: str
+    value: float
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def check_weights(posterior: Any) -> Finding:
+    """Check that a result has enough effective draws, chains that agree, and even importance weights.
+
+    The effective sample size (ESS) and R-hat of the start value are ArviZ's (Vehtari, Gelman,
+    Simpson, Carpenter and Bürkner, 2021). The other measures are those that the method recorded in
+    the result's group `weights`, so they depend on the method. It warns on any of these:
+
+    - Under 50 effective draws, or an R-hat over 1.1.
+    - In a backward pass, a stage whose weights have an ESS under 4.
+    - With one set of importance weights, an ESS under 50; or a Pareto k-hat over 0.7 while the ESS
+      is under half the draws.
+    - Under 2 effective MDPs in the link's mean (Eq. 8 of the paper).
+
+    Args:
+        posterior: The result of `evaluate`, `compare` or `plan`.
+
+    Returns:
+        A finding whose table has each measure's `value`, the `least` and the `most` that pass, and
+            whether it is `ok`.
+    """
+    tree = as_tree(posterior)
+    measures = _chain_measures(tree) + _weight_measures(tree)
+    return _finding(measures, tree)
 
 
 def effective_draws(tree: xr.DataTree) -> float:
+    """ArviZ's ESS of the start value, at most the number of draws. It is that number if ArviZ has none."""
     from arviz_stats.base import array_stats
 
     chains = tree["posterior"]["start_value"].values
-    if is_constant(chains) or chains.shape[1] < 4:
+    if not _can_diagnose(chains):
         return float(chains.size)
     return float(min(array_stats.ess(chains), chains.size))
 
 
-def check_weights(posterior: Any) -> Finding:
-    """Whether the importance weights are spread out, and the chains agree."""
+def _can_diagnose(chains: Float[np.ndarray, "chains draws"]) -> bool:
+    return chains.shape[1] >= MIN_CHAIN_LENGTH and not is_constant(chains)
+
+
+def _chain_measures(tree: xr.DataTree) -> list[_Measure]:
     from arviz_stats.base import array_stats
 
-    tree = as_tree(posterior)
-    weights, chains = tree["weights"], tree["posterior"]["start_value"].values
-    rows = [("effective draws", effective_draws(tree), MIN_ESS, np.inf)]
-    if len(chains) > 1 and chains.shape[1] >= 4 and not is_constant(chains):
-        rows.append(("R-hat", float(array_stats.rhat(chains)), -np.inf, WARNING_RHAT))
+    chains = tree["posterior"]["start_value"].values
+    measures = [_Measure("effective draws", effective_draws(tree), low=MIN_ESS)]
+    if len(chains) > 1 and _can_diagnose(chains):
+        measures.append(_Measure("R-hat", float(array_stats.rhat(chains)), high=WARNING_RHAT))
+    return measures
+
+
+def _weight_measures(tree: xr.DataTree) -> list[_Measure]:
+    weights, draws = tree["weights"], tree["posterior"]["start_value"].size
+    measures = []
     if "stage_ess" in weights:
-        least = float(weights["stage_ess"].min())
-        rows.append(("weight ESS of the worst stage", least, MIN_STAGE_ESS, np.inf))
+        worst = float(weights["stage_ess"].min())
+        measures.append(_Measure("weight ESS of the worst stage", worst, low=MIN_STAGE_ESS))
     elif "khat" in weights:
-        rows.append(("weight ESS", float(weights["ess"]), MIN_ESS, np.inf))
-        # Where most of the weight is spread evenly, a tail fit says nothing.
-        most = MAX_KHAT if weights["ess"] < chains.size / 2 else np.inf
-        rows.append(("Pareto k-hat", float(weights["khat"]), -np.inf, most))
+        ess = float(weights["ess"])
+        # Where most of the weight is spread evenly, a fit to the tail says nothing.
+        max_khat = MAX_KHAT if ess < draws / 2 else np.inf
+        measures.append(_Measure("weight ESS", ess, low=MIN_ESS))
+        measures.append(_Measure("Pareto k-hat", float(weights["khat"]), high=max_khat))
     if "mdp_ess" in weights:
-        rows.append(("ESS of the link's MDPs", float(weights["mdp_ess"]), MIN_MDP_ESS, np.inf))
-    table = pd.DataFrame(rows, columns=["measure", "value", "least", "most"]).set_index("measure")
+        mdp_ess = float(weights["mdp_ess"])
+        measures.append(_Measure("ESS of the link's MDPs", mdp_ess, low=MIN_MDP_ESS))
+    return measures
+
+
+def _finding(measures: list[_Measure], tree: xr.DataTree) -> Finding:
+    columns = ["measure", "value", "least", "most"]
+    table = pd.DataFrame(measures, columns=columns).set_index("measure")
     table["ok"] = table["value"].between(table["least"], table["most"])
     passed = bool(table["ok"].all())
-    told = table if passed else table[~table["ok"]]
-    numbers = ", ".join(f"{name} {round(value, 2):,g}" for name, value in told["value"].items())
-    sentence = (
-        f"The draws are sound ({numbers})."
-        if passed
-        else f"The draws may not represent the posterior ({numbers}). Ask for more, and leave the "
-        "estimator at its default."
-    )
+    quoted = table if passed else table[~table["ok"]]
+    numbers = ", ".join(f"{name} {round(value, 2):,g}" for name, value in quoted["value"].items())
+    if passed:
+        sentence = f"The draws are sound ({numbers})."
+    else:
+        sentence = (
+            f"The draws may not represent the posterior ({numbers}). Ask for more, and leave the "
+            "estimator at its default."
+        )
+    # A limit that is absent shows as a blank.
     table = table.replace({"least": {-np.inf: np.nan}, "most": {np.inf: np.nan}})
-    return Finding("weights", passed, sentence, table, partial(_plot_weights, tree))
+    return Finding("weights", passed, sentence, table, partial(_plot, tree))
 
 
-def _plot_weights(tree: xr.DataTree) -> Figure:
+def _plot(tree: xr.DataTree) -> Figure:
+    """Each chain's density, and the weights' ESS by stage or by temperature if there is one."""
     weights = tree["weights"]
     staged, tempered = "stage_ess" in weights, "rise_ess" in weights
-    figure, row = canvas.panels(2, 4.8) if staged or tempered else canvas.panels()
+    figure, panels = canvas.panels(2 if staged or tempered else 1)
+    left = panels[0]
     for chain, colour in zip(tree["posterior"]["start_value"].values, canvas.COLOURS, strict=False):
-        canvas.density(row[0], chain, colour, shade=False)
-    row[0].set(xlabel="start value", ylim=(0, None))
-    canvas.title(row[0], "The chains, which should agree")
+        canvas.density(left, chain, colour, shade=False)
+    left.set(xlabel="start value", ylim=(0, None))
+    canvas.title(left, "The chains, which should agree")
+    if len(panels) == 1:
+        return figure
+
+    right = panels[1]
     if staged:
-        row[1].plot(weights["step"], weights["stage_ess"], color=canvas.BLUE)
-        row[1].axhline(MIN_STAGE_ESS, color=canvas.RED, linestyle=":")
-        row[1].set_xlabel("step")
-    elif tempered:
-        row[1].plot(weights["temperature"].T, weights["rise_ess"].T, ".-", color=canvas.BLUE)
-        row[1].set_xlabel("temperature")
-    for axes in row[1:]:
-        axes.set_ylim(0, None)
-        canvas.title(axes, "Effective size of the weights")
+        right.plot(weights["step"], weights["stage_ess"], color=canvas.BLUE)
+        right.axhline(MIN_STAGE_ESS, color=canvas.RED, linestyle=":")
+        right.set_xlabel("step")
+    else:
+        right.plot(weights["temperature"].T, weights["rise_ess"].T, ".-", color=canvas.BLUE)
+        right.set_xlabel("temperature")
+    right.set_ylim(0, None)
+    canvas.title(right, "Effective size of the weights")
     return figure

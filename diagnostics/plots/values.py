@@ -5,40 +5,47 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from jaxtyping import Float
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.plots import canvas
-from induct.diagnostics.plots.canvas import GREEN, MOST_LABELS, RED, plain
+from induct.diagnostics.plots.canvas import GREEN, MAX_LABELS, RED, plain_label
 from induct.diagnostics.results import acting_states, as_tree, draws_of, find_state, labels_of
 
 
 def plot_value(posterior: Any) -> Figure:
-    """The posterior of the start value, or of several if given a dict that names them.
+    """Plot the posterior density of the start value, with its central 90% shaded.
 
-    A plan or a comparison also shows the reference policy, and the gain over it.
+    For a plan or a comparison it also shows the reference policy's value and, in a second panel,
+    the gain over it. A dotted line marks the mean logged return, if the result has one.
+
+    Args:
+        posterior: The result of `evaluate`, `compare` or `plan`. Or a dict that names several
+            results, whose start values are then shown one below another.
+
+    Returns:
+        A matplotlib figure.
     """
     if isinstance(posterior, Mapping) and not isinstance(posterior, xr.DataTree | xr.Dataset):
         return plot_side_by_side(
             {name: draws_of(as_tree(each), "start_value") for name, each in posterior.items()}
         )
     tree = as_tree(posterior)
-    draws, paired = draws_of(tree, "start_value"), "gain" in tree["posterior"]
-    figure, row = canvas.panels(2, 4.8) if paired else canvas.panels()
-    axes = row[0]
+    draws, has_reference = draws_of(tree, "start_value"), "gain" in tree["posterior"]
+    figure, panels = canvas.panels(2 if has_reference else 1)
+    axes = panels[0]
     entries = [(canvas.density(axes, draws), f"policy {tree.attrs['policy']}")]
-    if paired:
-        reference, gain = f"policy {tree.attrs['reference']}", draws_of(tree, "gain")
+    if has_reference:
+        reference = f"policy {tree.attrs['reference']}"
         entries.append((canvas.density(axes, draws_of(tree, "reference_value"), RED), reference))
-        canvas.density(row[1], gain, GREEN)
-        row[1].axvline(0, color="black", linewidth=0.8)
-        row[1].locator_params("x", nbins=5)
-        row[1].set(xlabel=f"gain over {plain(reference)}", ylim=(0, None))
-        canvas.title(row[1], f"{Estimate.of_draws(gain)}, P(gain > 0) = {(gain > 0).mean():.2f}")
+        _draw_gain(panels[1], draws_of(tree, "gain"), reference)
     if "logged_return" in tree["constant_data"]:
         mean = float(tree["constant_data"]["logged_return"].mean())
         entries.append((axes.axvline(mean, color="black", linestyle=":"), "mean logged return"))
     if len(entries) > 1:
+        # Make room for the legend above the densities.
         axes.set_ylim(0, (1 + 0.12 * len(entries)) * axes.get_ylim()[1])
         canvas.legend(axes, entries)
     axes.set(xlabel="start value", ylim=(0, None))
@@ -46,7 +53,16 @@ def plot_value(posterior: Any) -> Figure:
     return figure
 
 
-def plot_side_by_side(draws: Mapping[Any, np.ndarray]) -> Figure:
+def _draw_gain(axes: Axes, gain: Float[np.ndarray, "draws"], reference: str) -> None:
+    canvas.density(axes, gain, GREEN)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.locator_params("x", nbins=5)
+    axes.set(xlabel=f"gain over {plain_label(reference)}", ylim=(0, None))
+    canvas.title(axes, f"{Estimate.of_draws(gain)}, P(gain > 0) = {(gain > 0).mean():.2f}")
+
+
+def plot_side_by_side(draws: Mapping[Any, Float[np.ndarray, "draws"]]) -> Figure:
+    """Plot several named sets of draws of the start value on one scale, a row for each."""
     if not draws:
         raise ValueError("There is no posterior to plot.")
     figure, (axes,) = canvas.panels(height=1.3 + 0.5 * len(draws))
@@ -57,32 +73,61 @@ def plot_side_by_side(draws: Mapping[Any, np.ndarray]) -> Figure:
 
 
 def plot_states(posterior: Any, states: Iterable[Any] | None = None) -> Figure:
-    """The value of each state, or of these. Many states are shown in order of value, unnamed."""
+    """Plot the posterior of each state's value.
+
+    Up to 30 states get a labelled row each, with a density, a median, and 50% and 90% intervals.
+    More are drawn as one fan chart, without labels and in order of their median value.
+
+    Args:
+        posterior: The result of `evaluate`, `compare` or `plan`.
+        states: The labels of the states to show. By default all that are not terminal.
+
+    Returns:
+        A matplotlib figure.
+
+    Raises:
+        ValueError: If the result lacks one of the states, or there is none to show.
+    """
     tree = as_tree(posterior)
     shown = acting_states(tree) if states is None else [find_state(tree, s) for s in states]
     if not len(shown):
         raise ValueError("There is no state to plot.")
     value = draws_of(tree, "value")[:, shown]
-    if len(shown) <= MOST_LABELS:
-        figure, (axes,) = canvas.panels(height=canvas.listed_height(len(shown) + 3))
+    if len(shown) <= MAX_LABELS:
+        figure, (axes,) = canvas.panels(height=canvas.height_for_rows(len(shown) + 3))
         canvas.ridges(axes, list(value.T), labels_of(tree, "state")[shown])
         axes.set(xlabel="value", ylabel="state")
     else:
         figure, (axes,) = canvas.panels()
-        canvas.fan(axes, np.arange(len(shown)) + 1, value[:, np.argsort(np.median(value, 0))])
+        by_median = np.argsort(np.median(value, 0))
+        canvas.fan(axes, np.arange(len(shown)) + 1, value[:, by_median])
         axes.set(xlabel=f"the {len(shown):,} states, in order of value", ylabel="value")
     canvas.title(axes, "The value of each state")
     return figure
 
 
 def plot_stages(posterior: Any) -> Figure:
-    """A fan chart of the start value as the backward pass adds stages."""
+    """Plot the start value against the number of steps to go, as the backward pass built it up.
+
+    The fan chart has the median, and 50% and 90% intervals. It runs from 0, with no steps to go, to
+    the result's start value at the full horizon.
+
+    Args:
+        posterior: A result of `evaluate`, `compare` or `plan` that has a horizon.
+
+    Returns:
+        A matplotlib figure.
+
+    Raises:
+        ValueError: If the result has no horizon.
+    """
     tree = as_tree(posterior)
     if "stages" not in tree:
         raise ValueError("This result has no stages, because it has no horizon.")
-    stages = draws_of(tree, "start_value", "stages")[:, ::-1]
+    last_step_first = draws_of(tree, "start_value", "stages")[:, ::-1]
+    by_steps_to_go = np.pad(last_step_first, ((0, 0), (1, 0)))
     figure, (axes,) = canvas.panels()
-    canvas.fan(axes, np.arange(stages.shape[1] + 1), np.pad(stages, ((0, 0), (1, 0))))
+    canvas.fan(axes, np.arange(by_steps_to_go.shape[1]), by_steps_to_go)
     axes.set(xlabel="steps to go", ylabel="start value")
     canvas.title(axes, f"The backward pass of method {tree.attrs['method']}")
     return figure
