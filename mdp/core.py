@@ -1,6 +1,7 @@
 """A batch of MDPs and its Bellman operators.
 
-Draws are the last axis of every value array, so that a sparse lookup reads them side by side.
+Values V have the axes (states, draws), and Q, rewards and policies have (rows, draws). See `rows`
+for what a row is, and `kernels` for how transitions are stored.
 """
 
 import jax
@@ -21,11 +22,13 @@ RowPolicy = Float[Array, "rows #draws"]
 
 @pytree
 class MDP:
-    """Draws of an MDP, on the rows that are needed.
+    """Draws of an MDP, on the rows that are needed. A known MDP is a batch of one draw.
 
     Attributes:
-        reward: The expected reward.
-        reward_sd: The noise of one reward about it, which only simulation needs.
+        rows: The pairs that were drawn.
+        kernel: The transition probabilities of each row.
+        reward: The expected reward of each row.
+        reward_sd: The sd of one reward about that, which only simulation needs.
     """
 
     rows: Rows
@@ -39,17 +42,21 @@ class MDP:
         transition: Float[Array, "*draws states actions states"],
         reward: Float[Array, "*draws states actions"],
     ) -> "MDP":
+        """An MDP, or a batch of them, from dense arrays. Its rewards have no noise."""
         n_states, n_actions = reward.shape[-2:]
         rows = Rows.all(Space.of(n_states, n_actions))
         kernel = DenseKernel(jnp.reshape(transition, (-1, rows.size, n_states)))
-        return cls(rows, kernel, jnp.reshape(reward, (-1, rows.size)).T, jnp.zeros((1, 1)))
+        by_row = jnp.reshape(reward, (-1, rows.size)).T
+        return cls(rows, kernel, reward=by_row, reward_sd=jnp.zeros((1, 1)))
 
     @property
     def n_states(self) -> int:
+        """The number of states, padding included."""
         return self.rows.states.n_groups
 
     @property
     def n_draws(self) -> int:
+        """The number of MDPs in the batch."""
         return self.reward.shape[1]
 
     def equal_weights(self) -> Float[Array, "draws"]:
@@ -57,6 +64,7 @@ class MDP:
         return jnp.full(self.n_draws, 1 / self.n_draws)
 
     def zero_values(self) -> Values:
+        """V = 0 in every state and draw."""
         return jnp.zeros((self.n_states, self.n_draws), self.reward.dtype)
 
     def q_values(self, values: Values, discount: ArrayLike) -> RowValues:
@@ -68,11 +76,11 @@ class MDP:
         return self.rows.states.sum(policy * q)
 
     def bellman(self, policy: RowPolicy, values: Values, discount: ArrayLike) -> Values:
-        """The paper's operator B^π_μ."""
+        """The paper's Bellman operator: B^π_μ V = R^π + γ P^π V, in each draw μ."""
         return self.average(policy, self.q_values(values, discount))
 
     def chain(self, policy: RowPolicy) -> DenseKernel:
-        """P^π, the Markov chain that the policy induces."""
+        """The policy's Markov chain P^π(s' | s) = Σ_a π(a | s) P(s' | s, a), with a row for each state."""
         states = self.rows.states
         kernel = as_dense(self.kernel)
         weight = jnp.broadcast_to(policy.T, kernel.mass.shape[:2])
@@ -81,27 +89,32 @@ class MDP:
         if states.width == 1:
             return DenseKernel(kernel.mass, weight)
 
-        def mixed() -> DenseKernel:
+        def average_rows() -> DenseKernel:
             mass = jax.vmap(states.sum)(kernel.mass * weight[..., None])
             return DenseKernel(mass, jnp.ones(mass.shape[:2], mass.dtype))
 
-        def picked() -> DenseKernel:
+        if policy.shape[1] > 1 or self.n_states <= MAX_UNROLLED_TERMS:
+            return average_rows()
+
+        # A deterministic policy that all draws share needs to read only one row of each state.
+        taken = policy[:, 0] > 0
+
+        def select_rows() -> DenseKernel:
             row = states.sum(jnp.arange(states.group.size) * taken)
             index = jnp.arange(self.n_draws)[:, None] * self.rows.size + row
             mass = take(kernel.mass.reshape(-1, self.n_states), index.ravel())
             return DenseKernel(mass.reshape(*index.shape, -1), jax.vmap(states.sum)(weight))
 
-        if policy.shape[1] > 1 or self.n_states <= MAX_UNROLLED_TERMS:
-            return mixed()
-        taken = policy[:, 0] > 0
-        return lax.cond(states.sum(taken * 1).max() <= 1, picked, mixed)
+        is_deterministic = states.sum(taken * 1).max() <= 1
+        return lax.cond(is_deterministic, select_rows, average_rows)
 
     def chain_matrix(self, policy: RowPolicy) -> Float[Array, "draws states states"]:
+        """P^π as a matrix for each draw. A terminal state's row is 0."""
         return self.chain(policy).dense()
 
 
 def greedy(rows: Rows, space: Space, score: Float[Array, "rows"]) -> Float[Array, "rows"]:
-    """The policy that takes the first best allowed action in each state."""
+    """The policy that takes each state's allowed action of highest score, the first if they tie."""
     masked = jnp.where(space.allowed, rows.to_pairs(score, -jnp.inf), -jnp.inf)
     chosen = (jnp.arange(space.n_actions) == masked.argmax(1)[:, None]) & space.allowed
     return rows.of_policy(chosen.astype(score.dtype))
@@ -119,10 +132,20 @@ def expected_reward(
     kernel: Kernel,
     n: int,
 ) -> RowValues:
-    """The mean over next states of rewards that may depend on any of (s, a, s')."""
-    if reward.shape[1:3] == (1, 1) and reward.shape[3] > 1:
+    """R(s, a) = Σ_s' P(s' | s, a) r(s, a, s'), for each row and draw.
+
+    Args:
+        reward: r(s, a, s'), with length 1 on each axis that it does not depend on. Only a reward
+            that depends on both the pair and the next state needs the dense kernel.
+        space: The states and actions.
+        rows: The rows of `kernel`.
+        kernel: The transition probabilities.
+        n: The number of draws.
+    """
+    depends_on_pair, depends_on_next_state = reward.shape[1:3] != (1, 1), reward.shape[3] > 1
+    if depends_on_next_state and not depends_on_pair:
         return kernel.expect(jnp.broadcast_to(reward[:, 0, 0].T, (space.n_states, n)))
     by_pair = jnp.broadcast_to(reward, (len(reward), *space.allowed.shape, reward.shape[3]))
     by_row = jax.vmap(rows.of_pairs)(by_pair)
-    mean = by_row[..., 0] if reward.shape[3] == 1 else (kernel.dense() * by_row).sum(-1)
+    mean = (kernel.dense() * by_row).sum(-1) if depends_on_next_state else by_row[..., 0]
     return jnp.broadcast_to(mean.T, (rows.size, n))

@@ -1,4 +1,10 @@
-"""Transition probabilities, stored densely, on listed successors, or pooled across rows.
+"""Draws of the transition probabilities P(s' | row), in three forms behind one protocol.
+
+| Kernel | Stores for each row | Suits |
+|---|---|---|
+| `DenseKernel` | A number for every state | Few states |
+| `ListedKernel` | A fixed list of successors | A known support |
+| `MixtureKernel` | The observed successors, a few drawn ones, and a share of a parent | Many states |
 
 Draws are the last axis of every value array, so that a sparse lookup reads them side by side.
 """
@@ -25,31 +31,49 @@ MAX_DENSE_OUTCOMES = 2**27
 
 
 class OutcomeProbabilities(NamedTuple):
-    """The probability of each outcome in the table, and of each successor that is not in it."""
+    """Each row's probability, divided between the next states that were observed and the rest.
+
+    Attributes:
+        seen: The probability of each observed outcome; 0 for an empty slot.
+        unseen: The probability of each of the row's other successors. How many entries there are
+            depends on the kernel, and an observed successor has 0 here.
+    """
 
     seen: Float[Array, "outcomes draws"]
     unseen: Float[Array, "rows successors draws"]
 
 
 class Kernel(Protocol):
+    """A batch of draws of each row's distribution over next states. It must be a pytree."""
+
     def expect(self, values: Values) -> RowValues:
-        """Σ_s' P(s' | row) V(s')."""
+        """Σ_s' P(s' | row) V(s'), in each draw."""
         ...
 
-    def dense(self) -> Float[Array, "draws rows states"]: ...
+    def dense(self) -> Float[Array, "draws rows states"]:
+        """The probability of every next state. This can be large: see `MAX_DENSE_OUTCOMES`."""
+        ...
 
-    def split(self, rows: Rows, stats: SufficientStats) -> OutcomeProbabilities: ...
+    def split(self, rows: Rows, stats: SufficientStats) -> OutcomeProbabilities:
+        """The probabilities of observed and other outcomes, to average rewards that depend on s'."""
+        ...
 
 
 @pytree
 class DenseKernel:
-    """Probabilities are `mass * scale`: keeping the two apart saves a pass over the large one."""
+    """A probability for every next state of every row, stored as `mass * scale`.
+
+    Attributes:
+        mass: The probabilities, up to a factor for each row.
+        scale: That factor, or None for 1. Keeping it apart saves a pass over `mass`.
+    """
 
     mass: Float[Array, "draws rows states"]
     scale: Float[Array, "draws rows"] | None = None
 
     @classmethod
     def normalising(cls, mass: Float[Array, "draws rows states"]) -> "DenseKernel":
+        """The kernel whose rows are proportional to `mass`."""
         return cls(mass, 1 / sum_last_axis(mass))
 
     def expect(self, values: Values) -> RowValues:
@@ -68,32 +92,40 @@ class DenseKernel:
         return self.mass if self.scale is None else self.mass * self.scale[..., None]
 
     def split(self, rows: Rows, stats: SufficientStats) -> OutcomeProbabilities:
+        # An empty slot points past the last row, so that it reads 0 and clears nothing.
         row = jnp.where(rows.of_slots(stats.count) > 0, rows.outcomes.group, rows.size)
-        at = jnp.moveaxis(self.dense(), 0, -1).at[row, rows.of_slots(stats.next_state)]
-        return OutcomeProbabilities(at.get(mode="fill", fill_value=0), at.set(0, mode="drop"))
+        observed = jnp.moveaxis(self.dense(), 0, -1).at[row, rows.of_slots(stats.next_state)]
+        return OutcomeProbabilities(
+            seen=observed.get(mode="fill", fill_value=0), unseen=observed.set(0, mode="drop")
+        )
 
 
 def matching_slots(
-    successor: Int[Array, "rows slots"], rows: Rows, stats: SufficientStats
-) -> Int[Array, "outcomes slots"]:
-    """1 for each listed successor of its row that an observed outcome could be."""
+    successor: Int[Array, "rows successors"], rows: Rows, stats: SufficientStats
+) -> Int[Array, "outcomes successors"]:
+    """For each observed outcome, 1 where its row lists its next state, and 0 elsewhere."""
     same = rows.outcomes.broadcast(successor) == rows.of_slots(stats.next_state)[:, None]
     return (same & (rows.of_slots(stats.count) > 0)[:, None]).astype(jnp.int32)
 
 
 @pytree
 class ListedKernel:
-    """A few listed successors in each row. A successor may be listed twice."""
+    """Probabilities on a short list of next states for each row.
+
+    Attributes:
+        n_states: The number of states.
+        successor: The listed next states. If one is listed twice, its probabilities add.
+        probability: The probability of each entry of the list.
+    """
 
     n_states: int = static()
-    successor: Int[Array, "rows slots"]
-    probability: Float[Array, "rows slots draws"]
+    successor: Int[Array, "rows successors"]
+    probability: Float[Array, "rows successors draws"]
 
     def expect(self, values: Values) -> RowValues:
         terms = self.probability * take(values, self.successor)
-        return Segments(len(self.successor), self.successor.shape[1]).sum(
-            terms.reshape(self.successor.size, -1)
-        )
+        by_row = Segments(len(self.successor), width=self.successor.shape[1])
+        return by_row.sum(terms.reshape(self.successor.size, -1))
 
     def dense(self) -> Float[Array, "draws rows states"]:
         n_rows, _, n_draws = self.probability.shape
@@ -104,35 +136,56 @@ class ListedKernel:
     def split(self, rows: Rows, stats: SufficientStats) -> OutcomeProbabilities:
         match = matching_slots(self.successor, rows, stats)
         seen = (match[..., None] * rows.outcomes.broadcast(self.probability)).sum(1)
-        return OutcomeProbabilities(
-            seen, self.probability * (rows.outcomes.sum(match) == 0)[..., None]
-        )
+        never_seen = rows.outcomes.sum(match) == 0
+        return OutcomeProbabilities(seen, unseen=self.probability * never_seen[..., None])
 
 
 @pytree
 class CommonRow:
-    """One distribution over all states, for every row."""
+    """One distribution over all states, which is the last parent of a `MixtureKernel`.
+
+    Attributes:
+        probability: The probability of each state.
+    """
 
     probability: Float[Array, "states draws"]
 
     def expect(self, values: Values) -> Float[Array, "1 draws"]:
+        """Σ_s' P(s') V(s'), as a single row."""
         return (self.probability * values).sum(0, keepdims=True)
 
     def dense(self) -> Float[Array, "draws 1 states"]:
+        """The probabilities, as a single row."""
         return self.probability.T[:, None]
 
     def at_slots(self, stats: SufficientStats) -> Float[Array, "slots draws"]:
+        """The probability of each slot's next state."""
         return take(self.probability, stats.next_state)
 
 
 @pytree
 class MixtureKernel:
-    """Each row has its own observed successors, a few drawn atoms, and a share of a parent row.
+    """Rows that can reach every state, stored with nothing of size rows x states.
+
+    A row mixes point masses δ on its observed successors, point masses on a few drawn states
+    (its atoms), and a row of a parent kernel:
+
+        P(· | row) = Σ probability δ(successor) + Σ atom_probability δ(atom) + share parent(·)
+
+    Under the default prior, a pair's parent is its state's row in a second `MixtureKernel`, whose
+    own parent is a `CommonRow`. `inference.samplers.sparse_dirichlet` draws these kernels.
 
     Attributes:
-        outcomes: The row of each observed successor.
-        families: The parent row of each row.
-        leader: Where several observed successors of a row are one state, the first of them.
+        outcomes: The observed successors, grouped by row.
+        successor: The next state of each.
+        probability: The weight of each. Atoms and the parent may add more to the same state.
+        atom: The drawn states, which differ from draw to draw.
+        atom_probability: The weight of each atom.
+        share: The weight of the parent.
+        parent_of: The rows, grouped by their row of the parent.
+        parent: The kernel that rows inherit from.
+        representative: If a row can hold one successor several times, as a state's row does under
+            several actions, the first outcome with that successor.
     """
 
     outcomes: Segments
@@ -146,42 +199,47 @@ class MixtureKernel:
     representative: Int[Array, "outcomes"] | None = None
 
     def expect(self, values: Values) -> RowValues:
-        own = self.outcomes.sum(self.probability * take(values, self.successor))
+        observed = self.outcomes.sum(self.probability * take(values, self.successor))
         n_draws = values.shape[1]
+        # Each draw has its own atoms, so they index the flattened (state, draw).
         at_atoms = take(values.ravel(), self.atom * n_draws + jnp.arange(n_draws, dtype=jnp.int32))
         inherited = self.parent_of.broadcast(lax.optimization_barrier(self.parent.expect(values)))
-        return sum(self.atom_probability * at_atoms, own + self.share * inherited)
+        return sum(self.atom_probability * at_atoms, start=observed + self.share * inherited)
 
     def dense(self) -> Float[Array, "draws rows states"]:
-        inherited = (
-            jax.vmap(self.parent_of.broadcast)(self.parent.dense()) * self.share.T[..., None]
-        )
-        own = inherited.at[:, self.outcomes.group, self.successor].add(
+        parent_rows = jax.vmap(self.parent_of.broadcast)(self.parent.dense())
+        total = parent_rows * self.share.T[..., None]
+        total = total.at[:, self.outcomes.group, self.successor].add(
             self.probability.T, mode="drop"
         )
         _, row, draw = jnp.indices(self.atom.shape, sparse=True)
-        return own.at[draw, row, self.atom].add(self.atom_probability)
+        return total.at[draw, row, self.atom].add(self.atom_probability)
 
     def _at_outcomes(
-        self, inherited: Float[Array, "outcomes draws"]
+        self, under_parent: Float[Array, "outcomes draws"]
     ) -> Float[Array, "outcomes draws"]:
-        """The whole probability of each observed successor, given the parent's."""
-        own, spread = self.probability, self.outcomes.broadcast
+        """The probability of each observed successor from all three parts, given the parent's."""
+        total, by_outcome = self.probability, self.outcomes.broadcast
         if self.representative is not None:
-            own = take(jax.ops.segment_sum(own, self.representative, len(own)), self.representative)
+            merged = jax.ops.segment_sum(total, self.representative, len(total))
+            total = take(merged, self.representative)
         for atom, probability in zip(self.atom, self.atom_probability, strict=True):
-            own += spread(probability) * (spread(atom) == self.successor[:, None])
-        return own + spread(self.share) * inherited
+            total += by_outcome(probability) * (by_outcome(atom) == self.successor[:, None])
+        return total + by_outcome(self.share) * under_parent
 
     def at_slots(self, stats: SufficientStats) -> Float[Array, "slots draws"]:
-        """For a parent, whose outcomes are all the table's."""
+        """The probability of each slot's next state. Only a parent has every slot as an outcome."""
         return self._at_outcomes(self.parent.at_slots(stats))
 
     def split(self, rows: Rows, stats: SufficientStats) -> OutcomeProbabilities:
-        """Unseen successors count as one, which can only overstate the doubt about their rewards."""
+        """As `Kernel.split`, with all of a row's unseen successors as one.
+
+        They then share one draw of their reward, which can only overstate its uncertainty.
+        """
         seen = self._at_outcomes(rows.of_slots(self.parent.at_slots(stats)))
         seen *= (rows.of_slots(stats.count) > 0)[:, None]
-        return OutcomeProbabilities(seen, jnp.maximum(1 - self.outcomes.sum(seen), 0)[:, None])
+        unseen = jnp.maximum(1 - self.outcomes.sum(seen), 0)
+        return OutcomeProbabilities(seen, unseen[:, None])
 
 
 def as_dense(kernel: Kernel) -> DenseKernel:
@@ -190,11 +248,12 @@ def as_dense(kernel: Kernel) -> DenseKernel:
 
 
 def listed_to_dense(
-    successor: Int[Array, "states actions slots"], probability: Float[Array, "states actions slots"]
+    successor: Int[Array, "states actions successors"],
+    probability: Float[Array, "states actions successors"],
 ) -> TransitionArray:
     """Probabilities of listed successors, laid out by (s, a, s')."""
-    n_states, n_actions, n_slots = successor.shape
+    n_states, n_actions, n_successors = successor.shape
     kernel = ListedKernel(
-        n_states, successor.reshape(-1, n_slots), probability.reshape(-1, n_slots, 1)
+        n_states, successor.reshape(-1, n_successors), probability.reshape(-1, n_successors, 1)
     )
     return kernel.dense().reshape(n_states, n_actions, n_states)

@@ -1,4 +1,9 @@
-"""Exact values of a fixed policy in known MDPs."""
+"""Policy evaluation: solve the linear system (I - γ P^π) V = R^π in each draw of an MDP.
+
+A small system is solved by LU. A large one is solved by BiCGSTAB (van der Vorst, 1992), which needs
+only products with P^π, and so keeps a sparse kernel sparse. If that fails, as it does on long
+cycles, LU takes over where the matrices fit in memory, and value iteration where they do not.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,28 +17,56 @@ from induct.mdp.core import MDP, RowPolicy
 from induct.mdp.kernels import DenseKernel, Values
 from induct.mdp.numerics.linalg import contract, solve_each
 
-# Up to this size LU is faster than iterating.
-DIRECT_STATES = 48
-# Up to this many matrix entries, LU takes over where iteration fails, as on long cycles.
+# Up to this many states, LU is faster than iterating.
+MAX_DIRECT_STATES = 48
+# The largest dense kernel that is built for LU when BiCGSTAB fails: 256 MB in float64.
 FALLBACK_ENTRIES = 2**25
+# BiCGSTAB counts as failed after this many steps.
 MAX_KRYLOV_STEPS = 500
+# Ends value iteration in a draw that has no solution.
 MAX_SWEEPS = 200_000
+# A true residual may be this many times the tolerance, since rounding makes it drift from the
+# residual that BiCGSTAB tracks.
+RESIDUAL_SLACK = 4
 
+# A linear map of values, applied to each draw.
 Operator = Callable[[Values], Values]
 
 
 def policy_value(
     mdp: MDP, policy: RowPolicy, discount: ArrayLike, guess: Values | None = None
 ) -> Values:
-    """The solution of V = B^π V in each draw; NaN in a draw that has none."""
+    """The value of a stationary policy with no horizon: the solution of V = R^π + γ P^π V.
+
+    Args:
+        mdp: The draws of the MDP.
+        policy: The probability of each row in its state.
+        discount: γ. It may be 1 if the policy reaches a terminal state.
+        guess: Values to start iterating from. The default is 0.
+
+    Returns:
+        The value of each state in each draw; NaN in a draw that has no solution.
+    """
     return _solve(mdp, policy, discount, mdp.average(policy, mdp.reward), guess, transposed=False)
 
 
 def occupancy(
     mdp: MDP, policy: RowPolicy, discount: ArrayLike, start: Float[Array, "states #draws"]
 ) -> Values:
-    """The expected discounted number of visits to each state."""
+    """The expected discounted number of visits to each state: d = start + γ (P^π)ᵀ d.
+
+    Args:
+        mdp: The draws of the MDP.
+        policy: The probability of each row in its state.
+        discount: γ.
+        start: The distribution of the first state.
+    """
     return _solve(mdp, policy, discount, start + mdp.zero_values(), None, transposed=True)
+
+
+def solver_tolerance(values: Array) -> float:
+    """The Bellman residual that counts as solved, relative to values of this precision."""
+    return 1e-10 if values.dtype == jnp.float64 else 5e-7
 
 
 def _solve(
@@ -44,69 +77,92 @@ def _solve(
     guess: Values | None,
     transposed: bool,
 ) -> Values:
-    """x with (I - γ P^π) x = target."""
+    """The x with A x = target, where A is I - γ P^π or its transpose."""
 
-    def direct() -> Values:
+    def solve_by_lu() -> Values:
         matrix = jnp.eye(mdp.n_states) - discount * mdp.chain_matrix(policy)
         return solve_each(matrix.mT if transposed else matrix, target.T).T
 
-    if mdp.n_states <= DIRECT_STATES:
-        return direct()
-    step, tolerance = _chain_step(mdp, policy), solver_tolerance(target)
+    if mdp.n_states <= MAX_DIRECT_STATES:
+        return solve_by_lu()
 
-    def system(values: Values) -> Values:
-        return values - discount * (
-            jax.vjp(step, values)[1](values)[0] if transposed else step(values)
-        )
+    system, tolerance = _system(mdp, policy, discount, transposed), solver_tolerance(target)
+    nonterminal = jnp.broadcast_to(mdp.rows.states.sum(policy) > 0, target.shape)
+    precondition = _offset_preconditioner(system, nonterminal.astype(target.dtype))
+    guess = jnp.zeros_like(target) if guess is None else guess
+    values = _bicgstab(system, precondition, target, guess, tolerance)
+    solved = _is_negligible(target - system(values), values, RESIDUAL_SLACK * tolerance)
 
-    acting = jnp.broadcast_to(mdp.rows.states.sum(policy) > 0, target.shape).astype(target.dtype)
-    level, guess = _levelling(system, acting), jnp.zeros_like(target) if guess is None else guess
-    values = _bicgstab(system, level, target, guess, tolerance)
-    solved = _negligible(target - system(values), values, 4 * tolerance)
-
-    def rescue() -> Values:
+    def fallback() -> Values:
         if mdp.n_draws * mdp.rows.size * mdp.n_states <= FALLBACK_ENTRIES:
-            return direct()
-        return _sweep(system, target, jnp.where(solved, values, 0), tolerance)
+            return solve_by_lu()
+        return _value_iteration(system, target, jnp.where(solved, values, 0), tolerance)
 
-    # Under `vmap` a `cond` would run the rescue always, and a loop runs it only if some lane must.
-    done = jnp.bool_(True)
-    return lax.while_loop(lambda at: ~at[1], lambda _: (rescue(), done), (values, solved.all()))[0]
+    return _keep_or_replace(values, keep=solved.all(), replacement=fallback)
 
 
-def _chain_step(mdp: MDP, policy: RowPolicy) -> Operator:
-    """V -> P^π V. A dense kernel is averaged over actions once, not at every step."""
+def _keep_or_replace(
+    values: Values, keep: Bool[Array, ""], replacement: Callable[[], Values]
+) -> Values:
+    """`values if keep else replacement()`, written as a loop that runs at most once.
+
+    Under `vmap`, `lax.cond` always runs both branches. A loop runs only if some item needs it.
+    """
+    return lax.while_loop(
+        lambda state: ~state[1], lambda _: (replacement(), jnp.bool_(True)), (values, keep)
+    )[0]
+
+
+def _system(mdp: MDP, policy: RowPolicy, discount: ArrayLike, transposed: bool) -> Operator:
+    """The map x -> (I - γ P^π) x, or its transpose."""
+    chain = _chain_operator(mdp, policy)
+
+    def transposed_chain(values: Values) -> Values:
+        # The vector-Jacobian product of a linear map is its transpose.
+        _, transpose = jax.vjp(chain, values)
+        return transpose(values)[0]
+
+    step = transposed_chain if transposed else chain
+    return lambda values: values - discount * step(values)
+
+
+def _chain_operator(mdp: MDP, policy: RowPolicy) -> Operator:
+    """The map V -> P^π V. A dense kernel is averaged over actions once, not at every call."""
     if isinstance(mdp.kernel, DenseKernel):
         return mdp.chain(policy).expect
     return lambda values: mdp.average(policy, mdp.kernel.expect(values))
 
 
-def solver_tolerance(values: Array) -> float:
-    """The Bellman residual that counts as solved, relative to the values."""
-    return 1e-10 if values.dtype == jnp.float64 else 5e-7
-
-
 def _dot(left: Values, right: Values) -> Float[Array, "draws"]:
+    """The inner product over states, in each draw."""
     # XLA vectorises a sum along the draws, which gains nothing where there is only one.
     if right.shape[1] == 1:
         return contract("s,s->", left[:, 0], right[:, 0])[None]
     return (left * right).sum(0)
 
 
-def _negligible(residual: Values, values: Values, tolerance: float) -> Bool[Array, "draws"]:
+def _is_negligible(residual: Values, values: Values, tolerance: float) -> Bool[Array, "draws"]:
+    """Whether ‖residual‖ ≤ tolerance ‖values‖, and the values are finite."""
     bound = tolerance**2 * _dot(values, values)
     return (_dot(residual, residual) <= bound) & jnp.isfinite(bound)
 
 
-def _levelling(system: Operator, level: Values) -> Operator:
-    """A preconditioner that solves for the common level of the values, which is their slowest part."""
-    image = system(level)
-    scale = _dot(level, image)
-    lift = jnp.where(scale > 0, (level - image) / scale, 0)
-    return lambda residual: lax.optimization_barrier(residual + lift * _dot(level, residual))
+def _offset_preconditioner(system: Operator, offset: Values) -> Operator:
+    """A preconditioner that solves exactly for an offset common to all nonterminal states.
+
+    If no episode ends, that offset e is an eigenvector of the system A with eigenvalue 1 - γ, so it
+    is the slowest part of the values to converge. The preconditioner is the rank-one update
+    M = I + (e - A e) eᵀ / (eᵀ A e), for which M A e = e.
+    """
+    image = system(offset)
+    scale = _dot(offset, image)
+    correction = jnp.where(scale > 0, (offset - image) / scale, 0)
+    return lambda residual: lax.optimization_barrier(residual + correction * _dot(offset, residual))
 
 
-class _Krylov(NamedTuple):
+class _BiCGSTABState(NamedTuple):
+    """`rho` is the residual's product with the shadow vector. A draw is `active` until it stops."""
+
     steps: Array
     values: Values
     residual: Values
@@ -118,53 +174,65 @@ class _Krylov(NamedTuple):
 def _bicgstab(
     system: Operator, precondition: Operator, target: Values, guess: Values, tolerance: float
 ) -> Values:
-    """BiCGSTAB on every draw at once. JAX's own would need the draws on the first axis."""
-    first = target - system(guess)
-    # A sparse reward, taken as the shadow vector, is soon orthogonal to the residual.
+    """Preconditioned BiCGSTAB on every draw at once. The caller checks whether it converged.
+
+    JAX's own would need the draws on the first axis.
+    """
+    first_residual = target - system(guess)
+    # The usual shadow vector is the first residual. With a sparse reward that is soon orthogonal to
+    # later residuals, and the method breaks down, so this one is dense and aperiodic.
     shadow = jnp.cos(jnp.arange(len(target), dtype=target.dtype) ** 1.5)[:, None]
 
-    def ratio(top: Array, bottom: Array) -> Array:
-        return jnp.where(bottom == 0, 0, top / bottom)
+    def ratio(numerator: Array, denominator: Array) -> Array:
+        return jnp.where(denominator == 0, 0, numerator / denominator)
 
-    def advance(at: _Krylov) -> _Krylov:
-        step = precondition(at.direction)
-        moved = system(step)
-        alpha = at.active * ratio(at.rho, _dot(shadow, moved))
-        halfway = at.residual - alpha * moved
-        turn = precondition(halfway)
-        turned = system(turn)
-        omega = at.active * ratio(_dot(turned, halfway), _dot(turned, turned))
-        values = at.values + alpha * step + omega * turn
-        residual = halfway - omega * turned
+    def iterate(state: _BiCGSTABState) -> _BiCGSTABState:
+        # The biconjugate gradient step.
+        step = precondition(state.direction)
+        step_image = system(step)
+        alpha = state.active * ratio(state.rho, _dot(shadow, step_image))
+        half_residual = state.residual - alpha * step_image
+
+        # The stabilising step, whose length minimises the residual.
+        correction = precondition(half_residual)
+        image = system(correction)
+        omega = state.active * ratio(_dot(image, half_residual), _dot(image, image))
+        values = state.values + alpha * step + omega * correction
+        residual = half_residual - omega * image
+
         rho = _dot(shadow, residual)
-        beta = ratio(rho * alpha, at.rho * omega)
-        direction = residual + beta * (at.direction - omega * moved)
-        active = at.active & ~_negligible(residual, values, tolerance) & jnp.isfinite(rho)
-        return _Krylov(at.steps + 1, values, residual, direction, rho, active)
+        beta = ratio(rho * alpha, state.rho * omega)
+        direction = residual + beta * (state.direction - omega * step_image)
+        active = state.active & ~_is_negligible(residual, values, tolerance) & jnp.isfinite(rho)
+        return _BiCGSTABState(state.steps + 1, values, residual, direction, rho, active)
 
-    start = _Krylov(
-        jnp.int32(0),
-        guess,
-        first,
-        first,
-        _dot(shadow, first),
-        ~_negligible(first, guess, tolerance),
+    def unfinished(state: _BiCGSTABState) -> Bool[Array, ""]:
+        return state.active.any() & (state.steps < MAX_KRYLOV_STEPS)
+
+    start = _BiCGSTABState(
+        steps=jnp.int32(0),
+        values=guess,
+        residual=first_residual,
+        direction=first_residual,
+        rho=_dot(shadow, first_residual),
+        active=~_is_negligible(first_residual, guess, tolerance),
     )
-    return lax.while_loop(
-        lambda at: at.active.any() & (at.steps < MAX_KRYLOV_STEPS), advance, start
-    ).values
+    return lax.while_loop(unfinished, iterate, start).values
 
 
-def _sweep(system: Operator, target: Values, guess: Values, tolerance: float) -> Values:
-    """Value iteration: slow, and sure wherever there is a solution."""
+def _value_iteration(system: Operator, target: Values, guess: Values, tolerance: float) -> Values:
+    """Repeat x <- target + γ P^π x. It is slow but cannot break down; unsolved draws are NaN."""
+    State = tuple[Array, Values, Array]
 
-    def advance(state: tuple[Array, Values, Array]) -> tuple[Array, Values, Array]:
+    def sweep(state: State) -> State:
         sweeps, values, _ = state
         residual = target - system(values)
-        return sweeps + 1, values + residual, _negligible(residual, values, tolerance)
+        return sweeps + 1, values + residual, _is_negligible(residual, values, tolerance)
+
+    def unfinished(state: State) -> Bool[Array, ""]:
+        sweeps, _, solved = state
+        return ~solved.all() & (sweeps < MAX_SWEEPS)
 
     start = (jnp.int32(0), guess, jnp.zeros(guess.shape[1], bool))
-    _, values, solved = lax.while_loop(
-        lambda state: ~state[2].all() & (state[0] < MAX_SWEEPS), advance, start
-    )
+    _, values, solved = lax.while_loop(unfinished, sweep, start)
     return jnp.where(solved, values, jnp.nan)

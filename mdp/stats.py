@@ -1,4 +1,20 @@
-"""Sufficient statistics: a count and centred reward moments for each observed (s, a, s')."""
+"""Sufficient statistics: a count and centred reward moments for each observed (s, a, s').
+
+An *outcome* is a pair with one of its next states, (s, a, s'). Only observed outcomes are stored.
+A *slot* is one position in the flat arrays that store them: it holds one outcome, or it is empty
+and has count 0. Slots are ordered by pair, so each pair's slots form one segment. With 2 states and
+2 actions, a log that saw three distinct outcomes gives:
+
+    slot         0       1       2       3 ...
+    pair         0       0       3       4        (4 is n_pairs, and marks padding)
+    (s, a)       (0, 0)  (0, 0)  (1, 1)
+    next_state   0       1       0       0
+    count        5       2       1       0
+
+That is the packed layout, which `tabulate` makes from a log. An agent's statistics have a fixed
+width instead: every pair has the same number of slots, some of them empty. `SufficientStats.add`
+can then count a new outcome inside a compiled loop, and `widen` makes more room between loops.
+"""
 
 import dataclasses
 from typing import Any, NamedTuple, TypeVar
@@ -15,11 +31,19 @@ from induct.mdp.space import PairMask, PairValues, Space, TransitionArray, padde
 
 Tree = TypeVar("Tree")
 
+# Small statistics are cheap to pad, so they take one of these few lengths and seldom compile anew.
+SMALL_SLOT_COUNTS = (64, 256, 1024, 2048)
+
 
 class Transitions(NamedTuple):
-    """A batch in which item i happened `count[i]` times; a count of 0 is padding.
+    """A batch of an agent's transitions, as JAX arrays.
 
-    A transition that ends an episode has a terminal state as its `next_state`.
+    Attributes:
+        state: The state in which the action was taken.
+        action: The action.
+        reward: The reward that followed.
+        next_state: A terminal state where the episode ended.
+        count: How many times the transition happened. A count of 0 is padding.
     """
 
     state: Int[Array, "batch"]
@@ -52,13 +76,20 @@ class Steps(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """How many rewards, their mean, and their summed squared deviation from it."""
+    """The sufficient statistics of normal rewards, centred so that a large mean loses no precision.
+
+    Attributes:
+        n: The number of rewards.
+        mean: Their mean.
+        scatter: The sum of their squared deviations from the mean.
+    """
 
     n: Int[Array, "*shape"]
     mean: Float[Array, "*shape"]
     scatter: Float[Array, "*shape"]
 
     def pooled(self, groups: Segments) -> "Moments":
+        """The moments of each group's rewards taken together, such as all those of a pair."""
         n = groups.sum(self.n)
         mean = groups.sum(self.n * self.mean) / jnp.maximum(n, 1)
         between = self.n * (self.mean - groups.broadcast(mean)) ** 2
@@ -67,10 +98,10 @@ class Moments(NamedTuple):
 
 @pytree
 class SlotArrays:
-    """Arrays with one item for each slot of a table, which `widen` keeps in step with it.
+    """The base of every pytree whose arrays have one item a slot, so that `widen` can find them.
 
     Attributes:
-        pairs: The pair s * n_actions + a of each slot.
+        pairs: The slots, grouped by pair.
     """
 
     pairs: Segments
@@ -78,52 +109,72 @@ class SlotArrays:
 
 @pytree
 class SufficientStats(SlotArrays):
-    """Outcomes ordered by pair. A slot with count 0 is empty.
-
-    A table made from a log is packed. An agent's has the same number of slots for every pair, so
-    that `add` runs inside a compiled loop.
+    """All that a posterior needs of the data, by slot. The module docstring shows the layout.
 
     Attributes:
-        leader: What `representatives` returns, worked out in advance for a packed table.
+        next_state: The s' of the slot's outcome.
+        count: How often the outcome was seen; 0 if the slot is empty.
+        mean: The mean of its rewards.
+        scatter: The sum of their squared deviations from the mean.
+        representative: What `representatives` returns, stored in advance if the layout is packed.
     """
 
-    next_state: Int[Array, "outcomes"]
-    count: Int[Array, "outcomes"]
-    mean: Float[Array, "outcomes"]
-    scatter: Float[Array, "outcomes"]
-    representative: Int[Array, "outcomes"] | None = None
+    next_state: Int[Array, "slots"]
+    count: Int[Array, "slots"]
+    mean: Float[Array, "slots"]
+    scatter: Float[Array, "slots"]
+    representative: Int[Array, "slots"] | None = None
 
     @classmethod
     def empty(cls, space: Space, width: int = 1) -> "SufficientStats":
-        whole = jnp.zeros(space.n_pairs * width, jnp.int32)
-        real = jnp.zeros(space.n_pairs * width)
-        return cls(Segments(space.n_pairs, width), whole, whole, real, real)
+        """The statistics of no data, with `width` empty slots for each pair."""
+        integers = jnp.zeros(space.n_pairs * width, jnp.int32)
+        floats = jnp.zeros(space.n_pairs * width)
+        return cls(
+            pairs=Segments(space.n_pairs, width),
+            next_state=integers,
+            count=integers,
+            mean=floats,
+            scatter=floats,
+        )
 
     @property
     def rewards(self) -> Moments:
+        """The reward moments of each slot."""
         return Moments(self.count, self.mean, self.scatter)
 
     def visits(self, space: Space) -> Int[Array, "states actions"]:
+        """How often each pair was seen."""
         return self.pairs.sum(self.count).reshape(space.allowed.shape)
 
+    def sum_by_next_state(
+        self, space: Space, items: Shaped[Array, "slots *rest"]
+    ) -> Shaped[Array, "states *rest"]:
+        """Sum items over the slots that lead to each state. Those of empty slots must be 0."""
+        return jax.ops.segment_sum(items, self.next_state, space.n_states)
+
     def tried(self, space: Space) -> PairMask:
-        """The pairs that were seen at least once, in NumPy. It takes the statistics of a log."""
+        """The pairs that were seen at least once, in NumPy. The layout must be packed."""
         pairs = np.asarray(self.pairs.index)[np.asarray(self.count) > 0]
         return np.bincount(pairs, minlength=space.n_pairs).reshape(space.allowed.shape) > 0
 
-    def representatives(self, space: Space) -> Int[Array, "outcomes"]:
-        """For each outcome, the first with the same state and next state, under any action."""
+    def representatives(self, space: Space) -> Int[Array, "slots"]:
+        """For each slot, the first slot with the same state and next state, under any action.
+
+        A quantity that belongs to (s, s') is stored in that slot, and so needs no array of size
+        states x states.
+        """
         if self.representative is not None:
             return self.representative
-        after = jnp.where(self.count > 0, self.next_state, -1).reshape(space.n_states, -1)
-        slot = jnp.arange(after.size, dtype=jnp.int32).reshape(after.shape)
-        same = after[:, :, None] == after[:, None]
-        return jnp.where(same, slot[:, None], after.size).min(-1).ravel()
+        next_state = jnp.where(self.count > 0, self.next_state, -1).reshape(space.n_states, -1)
+        slot = jnp.arange(next_state.size, dtype=jnp.int32).reshape(next_state.shape)
+        same = next_state[:, :, None] == next_state[:, None]
+        return jnp.where(same, slot[:, None], next_state.size).min(-1).ravel()
 
     def to_dense(
-        self, space: Space, items: Shaped[Array, "outcomes"]
+        self, space: Space, items: Shaped[Array, "slots"]
     ) -> Shaped[Array, "states actions states"]:
-        """One number for each slot, laid out by (s, a, s') with 0 for outcomes not seen."""
+        """Lay one number for each slot out by (s, a, s'), with 0 for the outcomes not seen."""
         dense = jnp.zeros((space.n_pairs, space.n_states), items.dtype)
         dense = dense.at[self.pairs.group, self.next_state].add(items, mode="drop")
         return dense.reshape(*space.allowed.shape, -1)
@@ -133,49 +184,65 @@ class SufficientStats(SlotArrays):
         return self.to_dense(space, self.count)
 
     def add(self, space: Space, batch: Transitions) -> "SufficientStats":
-        """The table with the batch counted in. No pair may have more successors than slots."""
+        """The statistics with a batch counted in. The layout must have a fixed width.
+
+        A transition that finds no free slot is dropped, so the caller must `widen` first.
+        """
         pair = batch.state * space.n_actions + batch.action
         next_state, slot = self._claim_slots(pair, batch)
 
-        def per_slot(items: Array) -> Array:
+        def sum_by_slot(items: Array) -> Array:
             return jax.ops.segment_sum(items, slot, self.count.size)
 
-        # Deviations are taken from a reward of the slot itself, so that nothing large cancels.
-        first = jnp.full_like(self.mean, -jnp.inf).at[slot].max(batch.reward, mode="drop")
-        origin = jnp.where((self.count == 0) & (first > -jnp.inf), first, self.mean)
+        # Deviations are from the slot's mean, or from one of its rewards if it was empty, so that
+        # nothing large cancels.
+        largest = jnp.full_like(self.mean, -jnp.inf).at[slot].max(batch.reward, mode="drop")
+        origin = jnp.where((self.count == 0) & (largest > -jnp.inf), largest, self.mean)
         deviation = batch.reward - origin.at[slot].get(mode="clip")
-        count = self.count + per_slot(batch.count.astype(self.count.dtype))
-        shift = per_slot(batch.count * deviation) / jnp.maximum(count, 1)
-        scatter = self.scatter + per_slot(batch.count * deviation**2) - count * shift**2
+        count = self.count + sum_by_slot(batch.count.astype(self.count.dtype))
+        shift = sum_by_slot(batch.count * deviation) / jnp.maximum(count, 1)
+        scatter = self.scatter + sum_by_slot(batch.count * deviation**2) - count * shift**2
         return SufficientStats(
-            self.pairs, next_state, count, origin + shift, jnp.maximum(scatter, 0)
+            pairs=self.pairs,
+            next_state=next_state,
+            count=count,
+            mean=origin + shift,
+            scatter=jnp.maximum(scatter, 0),
         )
 
     def _claim_slots(
         self, pair: Int[Array, "batch"], batch: Transitions
-    ) -> tuple[Int[Array, "outcomes"], Int[Array, "batch"]]:
-        """The successors with the new ones in free slots, and the slot of each item."""
-        width, nowhere = self.pairs.width, self.count.size
+    ) -> tuple[Int[Array, "slots"], Int[Array, "batch"]]:
+        """Find each transition's slot, and give new outcomes the free slots of their pair.
+
+        Round k looks at the k-th slot of each pair. If it is free, the lowest next state that still
+        has no slot claims it. Every transition with that slot's next state is then placed there.
+
+        Returns:
+            The next state of each slot, and the slot of each transition. That is one past the last
+            slot for padding.
+        """
+        width, no_slot = self.pairs.width, self.count.size
         free = jnp.iinfo(jnp.int32).max
 
-        def claim(k: Array, found: tuple[Array, Array]) -> tuple[Array, Array]:
-            successors, slot = found
-            here = pair * width + k
-            waiting = (slot == nowhere) & (batch.count > 0)
-            claimant = jnp.where(waiting & (self.count[here] == 0), batch.next_state, free)
-            successors = successors.at[here].min(claimant.astype(jnp.int32))
-            mine = waiting & (successors[here] == batch.next_state)
-            return successors, jnp.where(mine, here, slot).astype(jnp.int32)
+        def claim(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            next_state, slot = carry
+            candidate = pair * width + k
+            waiting = (slot == no_slot) & (batch.count > 0)
+            claimant = jnp.where(waiting & (self.count[candidate] == 0), batch.next_state, free)
+            next_state = next_state.at[candidate].min(claimant.astype(jnp.int32))
+            placed = waiting & (next_state[candidate] == batch.next_state)
+            return next_state, jnp.where(placed, candidate, slot).astype(jnp.int32)
 
         known = jnp.where(self.count > 0, self.next_state, free)
-        unplaced = jnp.full(pair.shape, nowhere, jnp.int32)
-        successors, slot = lax.fori_loop(0, width, claim, (known, unplaced))
-        return jnp.where(successors == free, 0, successors), slot
+        unplaced = jnp.full(pair.shape, no_slot, jnp.int32)
+        next_state, slot = lax.fori_loop(0, width, claim, (known, unplaced))
+        return jnp.where(next_state == free, 0, next_state), slot
 
 
 def at_outcomes(
     values: PairValues | TransitionArray, stats: SufficientStats
-) -> Float[Array, "outcomes"]:
+) -> Float[Array, "slots"]:
     """Look up, for each slot, a value that is given by (s, a) or by (s, a, s')."""
     if values.ndim == 2:
         return take(values.ravel(), stats.pairs.group)
@@ -184,9 +251,13 @@ def at_outcomes(
 
 
 def widen(tree: Tree, width: int) -> Tree:
-    """`tree` with `width` slots a pair in every table, and in all that is stored by outcome."""
+    """Give every pair `width` slots, in each fixed-width `SlotArrays` within `tree`.
 
-    def grown(node: Any) -> Any:
+    The new slots are empty. A sampler's latent state is widened together with the statistics, so
+    that their slots still line up.
+    """
+
+    def widened(node: Any) -> Any:
         if not isinstance(node, SlotArrays):
             return node
         old = node.pairs
@@ -197,7 +268,7 @@ def widen(tree: Tree, width: int) -> Tree:
 
         return dataclasses.replace(jax.tree.map(padded, node), pairs=Segments(old.n_groups, width))
 
-    return jax.tree.map(grown, tree, is_leaf=lambda node: isinstance(node, SlotArrays))
+    return jax.tree.map(widened, tree, is_leaf=lambda node: isinstance(node, SlotArrays))
 
 
 def outcome_slots(space: Space, steps: Steps) -> Int[np.ndarray, "steps"]:
@@ -233,10 +304,9 @@ def tabulate(
     mean = np.bincount(slot, reward, n_outcomes) / np.maximum(count, 1)
     scatter = np.bincount(slot, (reward - mean[slot]) ** 2, n_outcomes)
     pair, next_state = np.divmod(codes, space.n_states)
-    representative = _first_of_each(
-        pair // space.n_actions * space.n_states + next_state, count > 0
-    )
-    n_padding = max(padded_outcomes(n_outcomes), min_slots) - n_outcomes
+    state = pair // space.n_actions
+    representative = _first_of_each(state * space.n_states + next_state, preferred=count > 0)
+    n_padding = max(padded_slot_count(n_outcomes), min_slots) - n_outcomes
 
     def padded(items: np.ndarray, dtype: type, fill: int = 0) -> Array:
         return jnp.asarray(np.pad(items.astype(dtype), (0, n_padding), constant_values=fill))
@@ -263,6 +333,6 @@ def _first_of_each(
     return first[group]
 
 
-def padded_outcomes(size: int) -> int:
-    """Small tables are cheap, so they are rounded coarsely and share compiled programs more."""
-    return next((room for room in (64, 256, 1024, 2048) if size <= room), padded_size(size))
+def padded_slot_count(n_outcomes: int) -> int:
+    """The number of slots, padding included, in which this many outcomes are packed."""
+    return next((n for n in SMALL_SLOT_COUNTS if n_outcomes <= n), padded_size(n_outcomes))
