@@ -1,32 +1,66 @@
-"""A Gibbs sampler for `hierarchical_transitions`, the default prior on transitions."""
+"""A Gibbs sampler for `hierarchical_transitions`, the default prior on transitions.
+
+The model has three levels, each a Dirichlet about the one above it:
+
+    overall   G       ~ Dir(c_overall / S)    counts: the tables of the states
+    state     G_s     ~ Dir(c_state G)        counts: the tables of the state's rows
+    row       P(s, a) ~ Dir(c_row G_s)        counts: the observed transitions
+
+The latent state is the concentrations and the table counts, which `chinese_restaurant` explains.
+Given those, every level is a Dirichlet with known counts, so `draw` samples from G down to P. A
+sweep draws G and G_s, and then updates the concentrations and tables from the rows upwards.
+
+All is stored by slot. A quantity of (s, s') is kept in the slot that represents it: see
+`SufficientStats.representatives`.
+"""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from induct.inference.samplers.base import TransitionSampler
-from induct.inference.samplers.chinese_restaurant import move_concentration, update_level
+from induct.inference.samplers.chinese_restaurant import update_concentration, update_level
 from induct.inference.samplers.sparse_dirichlet import draw_sparse_dirichlet, single_parent
 from induct.mdp.kernels import CommonRow, MixtureKernel
 from induct.mdp.numerics import variates
 from induct.mdp.numerics.pytree import pytree, static
-from induct.mdp.numerics.segments import take
+from induct.mdp.numerics.segments import Segments, take
 from induct.mdp.rows import Rows
 from induct.mdp.space import Space, TransitionArray
 from induct.mdp.stats import SlotArrays, SufficientStats
 from induct.models.transitions import hierarchical_transitions
 
+# Keeps G_s finite in a state whose gamma variates all underflow to 0.
+MIN_TOTAL_MASS = 1e-30
+
 
 @pytree
 class Seating(SlotArrays):
-    """The tables of each outcome: in its row, and (at leaders) in its state."""
+    """The table counts of the Chinese restaurant franchise.
 
-    in_row: Int[Array, "outcomes"]
-    in_state: Int[Array, "outcomes"]
+    Attributes:
+        in_row: The tables of each (s, a, s') in its row. They are the counts of G_s.
+        in_state: The tables of each (s, s') in its state, and 0 in the slots that represent none.
+            They are the counts of G.
+    """
+
+    in_row: Int[Array, "slots"]
+    in_state: Int[Array, "slots"]
 
 
 @pytree
 class HierarchyState:
+    """The sampler's latent state.
+
+    Attributes:
+        row: The concentration c_row.
+        state: The concentration c_state.
+        overall: The concentration c_overall, which stays 1 unless the prior is open-ended.
+        seating: The table counts.
+    """
+
     row: Float[Array, ""]
     state: Float[Array, ""]
     overall: Float[Array, ""]
@@ -35,11 +69,11 @@ class HierarchyState:
 
 @pytree
 class HierarchicalTransitionSampler(TransitionSampler):
-    """Samples the concentrations and the table counts of the Chinese restaurant franchise.
+    """Samples the concentrations and table counts by MCMC, and draws sparse rows given them.
 
     Attributes:
         atoms: The unseen successors drawn for each row. See `sparse_dirichlet`.
-        open_ended: As for the model.
+        open_ended: Learn c_overall too, as `hierarchical_transitions` describes.
     """
 
     atoms: int = static(default=4)
@@ -51,63 +85,44 @@ class HierarchicalTransitionSampler(TransitionSampler):
         return hierarchical_transitions(space, self.open_ended)
 
     def init(self, key: PRNGKeyArray, space: Space, stats: SufficientStats) -> HierarchyState:
-        row, state = jnp.exp(variates.normal(key, (2,))).astype(float)
-        nobody = jnp.zeros_like(stats.count)
-        return HierarchyState(row, state, jnp.ones(()), Seating(stats.pairs, nobody, nobody))
-
-    def _overall(
-        self,
-        key: PRNGKeyArray,
-        latent: HierarchyState,
-        in_state: Array,
-        space: Space,
-        stats: SufficientStats,
-        n: int,
-    ) -> Float[Array, "states draws"]:
-        counts = jax.ops.segment_sum(in_state, stats.next_state, space.n_states)
-        alpha = counts + latent.overall * space.exists / space.exists.sum()
-        return jax.nn.softmax(variates.log_gamma(key, alpha[:, None], (space.n_states, n)), 0)
+        c_row, c_state = jnp.exp(variates.normal(key, (2,))).astype(float)
+        no_tables = jnp.zeros_like(stats.count)
+        seating = Seating(stats.pairs, in_row=no_tables, in_state=no_tables)
+        return HierarchyState(row=c_row, state=c_state, overall=jnp.ones(()), seating=seating)
 
     def sweep(
         self, key: PRNGKeyArray, latent: HierarchyState, space: Space, stats: SufficientStats
     ) -> HierarchyState:
-        overall_key, state_key, *level_keys = jax.random.split(key, 5)
-        representative, states = stats.representatives(space), stats.pairs.merged(space.n_actions)
-        leads = (representative == jnp.arange(len(representative))) & (stats.count > 0)
+        g_key, g_state_key, row_key, state_key, overall_key = jax.random.split(key, 5)
+        by_state = _StateSlots.of(space, stats)
+        seating = _seat_new_outcomes(latent.seating, stats, by_state)
 
-        def at_representatives(tables: Array) -> Array:
-            return jax.ops.segment_sum(tables, representative, len(representative))
+        # Downwards: G and then G_s, at the next state of each slot.
+        g = _draw_overall(g_key, latent.overall, seating.in_state, space, stats, n=1)
+        g = take(g[:, 0], stats.next_state)
+        g_state = _draw_state_probabilities(g_state_key, latent.state, seating.in_row, g, by_state)
 
-        # An outcome that is new since the last sweep has at least one table at each level.
-        in_row = jnp.maximum(latent.seating.in_row, stats.count > 0)
-        in_state = jnp.maximum(at_representatives(latent.seating.in_state), leads)
-        overall = take(
-            self._overall(overall_key, latent, in_state, space, stats, 1)[:, 0], stats.next_state
+        # Upwards: each level's new tables are the counts of the next.
+        c_row, in_row = update_level(
+            row_key,
+            latent.row,
+            counts=stats.count,
+            base=g_state,
+            totals=stats.pairs.sum(stats.count),
         )
-        # G_s on the successors seen from s, and on all the others together.
-        others = jnp.maximum(1 - states.sum(overall * leads), 0)
-        alpha = jnp.concatenate(
-            [at_representatives(in_row) + latent.state * overall * leads, latent.state * others]
+        c_state, in_state = update_level(
+            state_key,
+            latent.state,
+            counts=by_state.sum_over_actions(in_row),
+            base=g,
+            totals=by_state.states.sum(in_row),
         )
-        mass, rest = jnp.split(variates.gamma(state_key, alpha, alpha.shape), [len(representative)])
-        by_state = take(
-            mass / states.broadcast(jnp.maximum(states.sum(mass) + rest, 1e-30)), representative
-        )
-
-        row, in_row = update_level(
-            level_keys[0], latent.row, stats.count, by_state, stats.pairs.sum(stats.count)
-        )
-        state, in_state = update_level(
-            level_keys[1], latent.state, at_representatives(in_row), overall, states.sum(in_row)
-        )
-        top = latent.overall
+        c_overall = latent.overall
         if self.open_ended:
-            counts = jax.ops.segment_sum(in_state, stats.next_state, space.n_states)
-            evenly = space.exists / space.exists.sum()
-            top = move_concentration(
-                level_keys[2], latent.overall, counts, evenly, counts.sum(keepdims=True)
+            c_overall = _update_overall_concentration(
+                overall_key, c_overall, in_state, space, stats
             )
-        return HierarchyState(row, state, top, Seating(stats.pairs, in_row, in_state))
+        return HierarchyState(c_row, c_state, c_overall, Seating(stats.pairs, in_row, in_state))
 
     def draw(
         self,
@@ -119,21 +134,106 @@ class HierarchicalTransitionSampler(TransitionSampler):
         n: int,
     ) -> MixtureKernel:
         overall_key, state_key, row_key = jax.random.split(key, 3)
-        overall = CommonRow(
-            self._overall(overall_key, latent, latent.seating.in_state, space, stats, n)
-        )
-        by_state = draw_sparse_dirichlet(
+        g = _draw_overall(overall_key, latent.overall, latent.seating.in_state, space, stats, n)
+        g_state = draw_sparse_dirichlet(
             state_key,
-            stats.pairs.merged(space.n_actions),
-            stats.next_state,
-            latent.seating.in_row,
-            latent.state,
-            single_parent(space.n_states),
-            overall,
-            self.atoms,
-            stats.representatives(space),
+            outcomes=stats.pairs.merged(space.n_actions),
+            successor=stats.next_state,
+            counts=latent.seating.in_row,
+            concentration=latent.state,
+            parent_of=single_parent(space.n_states),
+            parent=CommonRow(g),
+            atoms=self.atoms,
+            representative=stats.representatives(space),
         )
-        successor, counts = rows.of_slots(stats.next_state), rows.of_slots(stats.count)
         return draw_sparse_dirichlet(
-            row_key, rows.outcomes, successor, counts, latent.row, rows.states, by_state, self.atoms
+            row_key,
+            outcomes=rows.outcomes,
+            successor=rows.of_slots(stats.next_state),
+            counts=rows.of_slots(stats.count),
+            concentration=latent.row,
+            parent_of=rows.states,
+            parent=g_state,
+            atoms=self.atoms,
         )
+
+
+class _StateSlots(NamedTuple):
+    """The slots as the state level sees them: by (s, s'), whatever the action.
+
+    Attributes:
+        states: The slots, grouped by state.
+        representative: The slot that stands for each slot's (s, s').
+        is_representative: True in exactly one slot for each observed (s, s').
+    """
+
+    states: Segments
+    representative: Int[Array, "slots"]
+    is_representative: Bool[Array, "slots"]
+
+    @classmethod
+    def of(cls, space: Space, stats: SufficientStats) -> "_StateSlots":
+        representative, states = stats.representatives(space), stats.pairs.merged(space.n_actions)
+        is_representative = (representative == jnp.arange(len(representative))) & (stats.count > 0)
+        return cls(states, representative, is_representative)
+
+    def sum_over_actions(self, tables: Int[Array, "slots"]) -> Int[Array, "slots"]:
+        """The total of each (s, s') in the slot that represents it, and 0 in the other slots."""
+        return jax.ops.segment_sum(tables, self.representative, len(self.representative))
+
+
+def _seat_new_outcomes(seating: Seating, stats: SufficientStats, by_state: _StateSlots) -> Seating:
+    """Give each outcome that is new since the last sweep the one table it must have at each level.
+
+    A new outcome may also have become the representative of its (s, s'), and then takes its tables.
+    """
+    in_row = jnp.maximum(seating.in_row, stats.count > 0)
+    in_state = jnp.maximum(by_state.sum_over_actions(seating.in_state), by_state.is_representative)
+    return Seating(stats.pairs, in_row, in_state)
+
+
+def _draw_overall(
+    key: PRNGKeyArray,
+    concentration: Float[Array, ""],
+    in_state: Int[Array, "slots"],
+    space: Space,
+    stats: SufficientStats,
+    n: int,
+) -> Float[Array, "states draws"]:
+    """Draw G ~ Dir(the states' tables + c_overall / S), as normalised gamma variates."""
+    alpha = stats.sum_by_next_state(space, in_state)
+    alpha += concentration * space.exists / space.exists.sum()
+    return jax.nn.softmax(variates.log_gamma(key, alpha[:, None], (space.n_states, n)), 0)
+
+
+def _draw_state_probabilities(
+    key: PRNGKeyArray,
+    concentration: Float[Array, ""],
+    in_row: Int[Array, "slots"],
+    g: Float[Array, "slots"],
+    by_state: _StateSlots,
+) -> Float[Array, "slots"]:
+    """Draw G_s ~ Dir(the rows' tables + c_state G), and return G_s(s') for each slot.
+
+    The successors never seen from s are merged into one, which leaves the others' draw exact.
+    """
+    states, representative, is_representative = by_state
+    g_unseen = jnp.maximum(1 - states.sum(g * is_representative), 0)
+    alpha_seen = by_state.sum_over_actions(in_row) + concentration * g * is_representative
+    alpha = jnp.concatenate([alpha_seen, concentration * g_unseen])
+    seen, unseen = jnp.split(variates.gamma(key, alpha, alpha.shape), [len(alpha_seen)])
+    total = jnp.maximum(states.sum(seen) + unseen, MIN_TOTAL_MASS)
+    return take(seen / states.broadcast(total), representative)
+
+
+def _update_overall_concentration(
+    key: PRNGKeyArray,
+    concentration: Float[Array, ""],
+    in_state: Int[Array, "slots"],
+    space: Space,
+    stats: SufficientStats,
+) -> Float[Array, ""]:
+    """Update c_overall. The top level is one group, with a uniform base and no need of tables."""
+    counts = stats.sum_by_next_state(space, in_state)
+    uniform = space.exists / space.exists.sum()
+    return update_concentration(key, concentration, counts, uniform, counts.sum(keepdims=True))

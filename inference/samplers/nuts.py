@@ -1,4 +1,12 @@
-"""A prior written as any NumPyro model, sampled by NUTS on the sufficient statistics."""
+"""A prior written as any NumPyro model, sampled by NUTS (Hoffman and Gelman, 2014).
+
+The likelihood is computed from the sufficient statistics, so a step costs the same however long the
+log is. The chain moves in one flat vector of unconstrained parameters, a *position*. It keeps its
+latest positions, and `draw` runs the model at each of them to get MDPs.
+
+An agent's data grow between sweeps. The chain then carries on from where it was, and adapts its step
+size and mass matrix again only once the data have grown enough to change the posterior's scale.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -25,22 +33,43 @@ from induct.mdp.space import Space, Support, TransitionArray
 from induct.mdp.stats import SufficientStats, at_outcomes
 from induct.models.likelihoods import REWARDS_SITE, TRANSITIONS_SITE, RewardLikelihood
 
-ADAPTATION = 300
+# The steps that adapt the step size and mass matrix, on top of a sweep's own.
+ADAPTATION_STEPS = 300
+# The NUTS steps in one sweep: more make successive sweeps less alike, and take longer.
 STEPS_PER_SWEEP = 16
-KEPT = 128
-# The step size and mass are tuned again whenever the data have grown by this factor.
-GROWTH = 2
+# The latest positions that a chain keeps. One call of `draw` gives no more distinct ones than this.
+KEPT_POSITIONS = 128
+# The chain adapts again whenever the data have grown by this factor.
+READAPTATION_GROWTH = 2
+# Above NumPyro's default of 0.8, which trades longer trajectories for fewer divergences.
+TARGET_ACCEPTANCE = 0.9
+# With more parameters the mass matrix is diagonal: adaptation is too short to estimate a full one.
+MAX_DENSE_MASS_SIZE = 20
+# The first position is uniform within this distance of 0, as in NumPyro and Stan.
+INITIAL_RADIUS = 2
 
 
 class ModelParts(NamedTuple):
-    """What a program gives; None for a part that it leaves to a declared prior."""
+    """What a user's model returns. A part is None if the model leaves it to a declared prior.
+
+    Attributes:
+        transition: P(s' | s, a).
+        rewards: The likelihood of a reward.
+    """
 
     transition: Float[Array, "states actions states"] | None
     rewards: RewardLikelihood | None
 
 
 class NUTSChain(NamedTuple):
-    """NUTS in unconstrained space, its latest positions, and the count of data it was tuned on."""
+    """The state of one NUTS chain.
+
+    Attributes:
+        nuts: NumPyro's `HMCState`.
+        latest: The latest positions, newest first.
+        tuned_on: The number of transitions at the last adaptation; -1 before the first.
+        divergences: The tally of failed steps, outside adaptation.
+    """
 
     nuts: Any
     latest: Float[Array, "kept size"]
@@ -48,9 +77,22 @@ class NUTSChain(NamedTuple):
     divergences: Divergences
 
 
+# The chain, and the latent state of the declared part's sampler if there is one.
+Latent = tuple[NUTSChain, Any]
+
+
 @pytree
 class NumPyroPrior(MDPPrior):
-    """`user_model` gives the transitions, the rewards or both; a declared prior gives the other."""
+    """A user's NumPyro model of the transitions, the rewards or both.
+
+    If the model gives only one part, the other is declared and keeps its own sampler.
+
+    Attributes:
+        user_model: The model, with its arguments bound.
+        possible: The transitions that the model can give any probability, if it gives them.
+        transitions: The sampler of declared transitions, or None if the model gives them.
+        rewards: The sampler of declared rewards, or None if the model gives them.
+    """
 
     user_model: Callable[[], ModelParts] = static()
     possible: Bool[Array, "states actions states"] | None
@@ -60,11 +102,13 @@ class NumPyroPrior(MDPPrior):
 
     @property
     def _declared(self) -> TransitionSampler | RewardSampler | None:
+        """The sampler of the part that the model leaves out, if there is one."""
         return self.transitions or self.rewards
 
     @property
     def warmup(self) -> int:
-        return max(KEPT // STEPS_PER_SWEEP, self._declared.warmup if self._declared else 0)
+        sweeps_to_fill_chain = KEPT_POSITIONS // STEPS_PER_SWEEP
+        return max(sweeps_to_fill_chain, self._declared.warmup if self._declared else 0)
 
     def support(self, space: Space) -> Support:
         return self.transitions.support(space) if self.transitions else jnp.asarray(self.possible)
@@ -76,123 +120,151 @@ class NumPyroPrior(MDPPrior):
         assert transition is not None and rewards is not None
         return transition, rewards
 
-    def _conditioned(self, stats: SufficientStats) -> None:
-        transition, rewards = self.user_model()
-        if self.transitions is None and transition is not None:
-            # Against the observed frequencies, so that float32 keeps the differences that matter.
-            frequency = stats.count / stats.pairs.broadcast(stats.pairs.sum(stats.count)).clip(1)
-            ratio = at_outcomes(transition, stats) / jnp.where(stats.count > 0, frequency, 1)
-            numpyro.factor(
-                TRANSITIONS_SITE,
-                (stats.count * jnp.log(jnp.where(stats.count > 0, ratio, 1))).sum(),
-            )
-        if self.rewards is None and rewards is not None:
-            numpyro.factor(REWARDS_SITE, rewards.log_likelihood(stats).sum())
-
-    def _layout(self) -> tuple[int, Callable[[Array], dict[str, Array]]]:
-        """The length of a position, and the function that cuts one into unconstrained sites."""
-
-        def unconstrained() -> dict[str, Array]:
-            trace = trace_model(handlers.seed(self.user_model, 0))
-            latent = {
-                k: s for k, s in trace.items() if s["type"] == "sample" and not s["is_observed"]
-            }
-            return {
-                name: biject_to(site["fn"].support).inv(site["value"])
-                for name, site in latent.items()
-            }
-
-        flat, unravel = ravel_pytree(
-            {k: jnp.zeros(v.shape) for k, v in jax.eval_shape(unconstrained).items()}
+    def init(self, key: PRNGKeyArray, space: Space, stats: SufficientStats) -> Latent:
+        position_key, nuts_key, declared_key = jax.random.split(key, 3)
+        sampler, size = self._nuts(stats)
+        position = jax.random.uniform(
+            position_key, (size,), minval=-INITIAL_RADIUS, maxval=INITIAL_RADIUS
         )
-        return len(flat), unravel
-
-    def _kernel(self, stats: SufficientStats) -> tuple[NUTS, int]:
-        size, unravel = self._layout()
-
-        def potential(position: Array) -> Array:
-            with HANDLER_LOCK:
-                return potential_energy(self._conditioned, (stats,), {}, unravel(position))
-
-        return NUTS(potential_fn=potential, target_accept_prob=0.9, dense_mass=size <= 20), size
-
-    def init(
-        self, key: PRNGKeyArray, space: Space, stats: SufficientStats
-    ) -> tuple[NUTSChain, Any]:
-        position_key, nuts_key, other_key = jax.random.split(key, 3)
-        kernel, size = self._kernel(stats)
-        position = jax.random.uniform(position_key, (size,), minval=-2, maxval=2)
-        nuts = kernel.init(nuts_key, ADAPTATION, position, (), {})
-        clean = Divergences(jnp.int32(0), jnp.int32(0))
-        chain = NUTSChain(nuts, jnp.tile(position, (KEPT, 1)), jnp.full((), -1.0), clean)
-        return chain, self._declared and self._declared.init(other_key, space, stats)
+        chain = NUTSChain(
+            nuts=sampler.init(nuts_key, ADAPTATION_STEPS, position, (), {}),
+            latest=jnp.tile(position, (KEPT_POSITIONS, 1)),
+            tuned_on=jnp.full((), -1.0),
+            divergences=Divergences(jnp.int32(0), jnp.int32(0)),
+        )
+        return chain, self._declared.init(declared_key, space, stats) if self._declared else None
 
     def sweep(
-        self, key: PRNGKeyArray, latent: tuple[NUTSChain, Any], space: Space, stats: SufficientStats
-    ) -> tuple[NUTSChain, Any]:
-        nuts_key, other_key = jax.random.split(key)
-        chain, other = latent
-        kernel, _ = self._kernel(stats)
-        fresh = kernel.init(nuts_key, ADAPTATION, chain.nuts.z, (), {})
-        seen = stats.count.sum(dtype=float)
-        retune = seen > GROWTH * chain.tuned_on
-        tuned = fresh._replace(i=chain.nuts.i, adapt_state=chain.nuts.adapt_state)
-
-        def step(_: Array, chain: NUTSChain) -> NUTSChain:
-            nuts = kernel.sample(chain.nuts, (), {})
-            counts = nuts.i > ADAPTATION
-            failed = counts & (nuts.diverging | ~jnp.isfinite(nuts.potential_energy))
-            tally = Divergences(chain.divergences.failed + failed, chain.divergences.steps + counts)
-            return NUTSChain(
-                nuts, jnp.concatenate([nuts.z[None], chain.latest[:-1]]), chain.tuned_on, tally
-            )
-
-        chain = chain._replace(
-            nuts=lax.cond(retune, lambda: fresh, lambda: tuned),
-            tuned_on=jnp.where(retune, seen, chain.tuned_on),
-        )
-        chain = lax.fori_loop(0, STEPS_PER_SWEEP + retune * ADAPTATION, step, chain)
-        return chain, self._declared and self._declared.sweep(other_key, other, space, stats)
+        self, key: PRNGKeyArray, latent: Latent, space: Space, stats: SufficientStats
+    ) -> Latent:
+        nuts_key, declared_key = jax.random.split(key)
+        chain, declared_latent = latent
+        sampler, _ = self._nuts(stats)
+        chain, adapting = _resume(nuts_key, sampler, chain, stats)
+        n_steps = STEPS_PER_SWEEP + adapting * ADAPTATION_STEPS
+        chain = lax.fori_loop(0, n_steps, lambda _, chain: _step(sampler, chain), chain)
+        if self._declared:
+            declared_latent = self._declared.sweep(declared_key, declared_latent, space, stats)
+        return chain, declared_latent
 
     def draw(
         self,
         key: PRNGKeyArray,
-        latent: tuple[NUTSChain, Any],
+        latent: Latent,
         space: Space,
         stats: SufficientStats,
         rows: Rows,
         n: int,
     ) -> MDP:
-        chain, other = latent
-        _, unravel = self._layout()
+        chain, declared_latent = latent
+        transition, likelihood = self._parts_at(chain.latest[jnp.arange(n) % KEPT_POSITIONS])
 
-        def parts_at(position: Array) -> ModelParts:
-            sites = unravel(position)
+        kernel: Kernel
+        if self.transitions:
+            kernel = self.transitions.draw(key, declared_latent, space, stats, rows, n)
+        else:
+            assert transition is not None
+            kernel = DenseKernel(jax.vmap(rows.of_pairs)(transition))
+
+        if self.rewards:
+            rewards = self.rewards.draw(key, declared_latent, space, stats, rows, kernel, n)
+            return MDP(rows, kernel, *rewards)
+
+        def over_next_states(values: Array) -> Array:
+            return expected_reward(jax.vmap(jnp.atleast_3d)(values), space, rows, kernel, n)
+
+        assert likelihood is not None
+        variance = likelihood.noise_variance()
+        reward_sd = jnp.zeros((1, 1)) if variance is None else jnp.sqrt(over_next_states(variance))
+        return MDP(rows, kernel, over_next_states(likelihood.mean), reward_sd)
+
+    def _conditioned_model(self, stats: SufficientStats) -> None:
+        """The user's model, with the likelihood of the parts that it gives."""
+        transition, rewards = self.user_model()
+        if self.transitions is None and transition is not None:
+            numpyro.factor(TRANSITIONS_SITE, _log_likelihood_ratio(transition, stats))
+        if self.rewards is None and rewards is not None:
+            numpyro.factor(REWARDS_SITE, rewards.log_likelihood(stats).sum())
+
+    def _position_layout(self) -> tuple[int, Callable[[Array], dict[str, Array]]]:
+        """The length of a position, and the function that cuts one into unconstrained sites."""
+
+        def unconstrained_sites() -> dict[str, Array]:
+            trace = trace_model(handlers.seed(self.user_model, 0))
+            return {
+                name: biject_to(site["fn"].support).inv(site["value"])
+                for name, site in trace.items()
+                if site["type"] == "sample" and not site["is_observed"]
+            }
+
+        sites = jax.eval_shape(unconstrained_sites)
+        flat, unravel = ravel_pytree({name: jnp.zeros(site.shape) for name, site in sites.items()})
+        return len(flat), unravel
+
+    def _nuts(self, stats: SufficientStats) -> tuple[NUTS, int]:
+        """NumPyro's sampler of the posterior given `stats`, and the length of its positions."""
+        size, unravel = self._position_layout()
+
+        def potential(position: Array) -> Array:
+            with HANDLER_LOCK:
+                return potential_energy(self._conditioned_model, (stats,), {}, unravel(position))
+
+        sampler = NUTS(
+            potential_fn=potential,
+            target_accept_prob=TARGET_ACCEPTANCE,
+            dense_mass=size <= MAX_DENSE_MASS_SIZE,
+        )
+        return sampler, size
+
+    def _parts_at(self, positions: Float[Array, "draws size"]) -> ModelParts:
+        """Run the user's model at each position, and stack what it returns."""
+        _, unravel = self._position_layout()
+
+        def run_at(position: Array) -> ModelParts:
+            unconstrained = unravel(position)
 
             def constrained(site: dict[str, Any]) -> Array | None:
-                return (
-                    biject_to(site["fn"].support)(sites[site["name"]])
-                    if site["name"] in sites
-                    else None
-                )
+                if site["name"] not in unconstrained:
+                    return None
+                return biject_to(site["fn"].support)(unconstrained[site["name"]])
 
             with HANDLER_LOCK:
                 return handlers.substitute(self.user_model, substitute_fn=constrained)()
 
-        transition, law = jax.vmap(parts_at)(chain.latest[jnp.arange(n) % KEPT])
-        kernel: Kernel
-        if self.transitions:
-            kernel = self.transitions.draw(key, other, space, stats, rows, n)
-        else:
-            assert transition is not None
-            kernel = DenseKernel(jax.vmap(rows.of_pairs)(transition))
-        if self.rewards:
-            return MDP(rows, kernel, *self.rewards.draw(key, other, space, stats, rows, kernel, n))
+        return jax.vmap(run_at)(positions)
 
-        def by_row(values: Array) -> Array:
-            return expected_reward(jax.vmap(jnp.atleast_3d)(values), space, rows, kernel, n)
 
-        assert law is not None
-        variance = law.noise_variance()
-        reward_sd = jnp.zeros((1, 1)) if variance is None else jnp.sqrt(by_row(variance))
-        return MDP(rows, kernel, by_row(law.mean), reward_sd)
+def _log_likelihood_ratio(transition: TransitionArray, stats: SufficientStats) -> Float[Array, ""]:
+    """The log likelihood of the transitions, less that of the observed frequencies.
+
+    Without that constant the sum is large, and float32 would lose the differences that NUTS needs.
+    """
+    frequency = stats.count / stats.pairs.broadcast(stats.pairs.sum(stats.count)).clip(1)
+    ratio = at_outcomes(transition, stats) / jnp.where(stats.count > 0, frequency, 1)
+    return (stats.count * jnp.log(jnp.where(stats.count > 0, ratio, 1))).sum()
+
+
+def _resume(
+    key: PRNGKeyArray, sampler: NUTS, chain: NUTSChain, stats: SufficientStats
+) -> tuple[NUTSChain, Bool[Array, ""]]:
+    """The chain at its last position under the current data, and whether it must adapt again."""
+    # Initialising recomputes the potential and its gradient, which new data have changed.
+    unadapted = sampler.init(key, ADAPTATION_STEPS, chain.nuts.z, (), {})
+    adapted = unadapted._replace(i=chain.nuts.i, adapt_state=chain.nuts.adapt_state)
+    n_transitions = stats.count.sum(dtype=float)
+    adapting = n_transitions > READAPTATION_GROWTH * chain.tuned_on
+    resumed = chain._replace(
+        nuts=lax.cond(adapting, lambda: unadapted, lambda: adapted),
+        tuned_on=jnp.where(adapting, n_transitions, chain.tuned_on),
+    )
+    return resumed, adapting
+
+
+def _step(sampler: NUTS, chain: NUTSChain) -> NUTSChain:
+    """Take one NUTS step, keep its position, and tally it if adaptation is over."""
+    nuts = sampler.sample(chain.nuts, (), {})
+    adapted = nuts.i > ADAPTATION_STEPS
+    failed = adapted & (nuts.diverging | ~jnp.isfinite(nuts.potential_energy))
+    divergences = Divergences(chain.divergences.failed + failed, chain.divergences.steps + adapted)
+    latest = jnp.concatenate([nuts.z[None], chain.latest[:-1]])
+    return NUTSChain(nuts, latest, chain.tuned_on, divergences)

@@ -1,9 +1,14 @@
-"""Sparse draws of Dirichlet(counts + c G), where G is itself a sparse distribution.
+"""Draws of Dirichlet(counts + c G) over many states, which store only a few numbers a row.
 
-A row is Gamma(count) at each observed successor, plus Gamma(c) times a draw of the Dirichlet
-process DP(c, G). That draw has no end of atoms. It is replaced by m atoms from G with
-Dirichlet(c / m) weights, shrunk towards G by 1 / sqrt(1 + c / m). For any m, this leaves the mean
-and covariance of the row exact; it is exact in law as c / m tends to 0.
+Before it is normalised, such a row is a Gamma(count) mass at each observed successor, plus a
+Gamma(c) mass spread as a draw of the Dirichlet process DP(c, G). That draw can put mass on every
+state, so it is approximated with m *atoms*, which are states drawn from G:
+
+    k Σ_j w_j δ(atom_j) + (1 - k) G,    w ~ Dirichlet(c / m, ..., c / m),    k = 1 / sqrt(1 + c / m)
+
+For any m, this k makes the mean and covariance of the row exact. The whole distribution becomes
+exact as c / m tends to 0. The result is a `MixtureKernel` with G as its parent, and can be the G of
+a further level.
 """
 
 import jax
@@ -16,50 +21,8 @@ from induct.mdp.numerics import variates
 from induct.mdp.numerics.linalg import cumsum_last_axis, search_sorted
 from induct.mdp.numerics.segments import Segments, take
 
-Picks = Int[Array, "atoms rows draws"]
-
-
-def _pick_item(
-    groups: Segments,
-    weights: Float[Array, "items draws"],
-    group: Int[Array, "rows"],
-    point: Float[Array, "atoms rows draws"],
-) -> Picks:
-    """The item of each row's group at which the running weight reaches `point`."""
-    n_items, n_draws = weights.shape
-    base = jnp.arange(n_draws, dtype=jnp.int32) * n_items
-    if groups.index is None:
-        edges = cumsum_last_axis(weights.T.reshape(n_draws, groups.n_groups, groups.width))
-        return (
-            search_sorted(edges.ravel(), base + group[:, None] * groups.width, groups.width, point)
-            - base
-        )
-    totals = groups.sum(weights)
-    before = take(cumsum_last_axis(totals.T).T - totals, group)
-    return search_sorted(cumsum_last_axis(weights.T).ravel(), base, n_items, before + point) - base
-
-
-def _sample_parent(
-    key: PRNGKeyArray,
-    parent: MixtureKernel | CommonRow,
-    family: Int[Array, "rows"],
-    atoms: int,
-    stream: int = 0,
-) -> Picks:
-    """Successors drawn from the parent of each row."""
-    n_items, n_draws = parent.probability.shape
-    point = variates.uniform(key, (atoms, len(family), n_draws), stream).astype(float)
-    if isinstance(parent, CommonRow):
-        return _pick_item(Segments(1, n_items), parent.probability, jnp.zeros_like(family), point)
-    picked = take(parent.successor, _pick_item(parent.outcomes, parent.probability, family, point))
-    passed = take(parent.outcomes.sum(parent.probability), family)
-    for atom, probability in zip(parent.atom, parent.atom_probability, strict=True):
-        picked = jnp.where(point > passed, take(atom, family), picked)
-        passed += take(probability, family)
-    inherited = _sample_parent(
-        key, parent.parent, take(parent.parent_of.group, family), atoms, stream + 1
-    )
-    return jnp.where(point > passed, inherited, picked)
+# One index for each atom of each row in each draw.
+AtomIndices = Int[Array, "atoms rows draws"]
 
 
 def draw_sparse_dirichlet(
@@ -73,29 +36,96 @@ def draw_sparse_dirichlet(
     atoms: int,
     representative: Int[Array, "outcomes"] | None = None,
 ) -> MixtureKernel:
+    """Draw each row from Dirichlet(counts + c G), once for each draw of G.
+
+    Args:
+        key: The random key.
+        outcomes: The observed outcomes, grouped by row.
+        successor: The next state of each outcome.
+        counts: The count of each outcome.
+        concentration: c.
+        parent_of: The rows, grouped by the row of `parent` that is their G.
+        parent: The draws of G.
+        atoms: m, the number of atoms in a row. More follow the Dirichlet's higher moments more
+            closely, and cost more time and memory.
+        representative: As in `MixtureKernel`.
+    """
     count_key, mass_key, atom_key = jax.random.split(key, 3)
     n_rows, n_draws = outcomes.n_groups, parent.probability.shape[1]
-    own = variates.gamma(count_key, counts[:, None], (len(counts), n_draws))
-    logs = variates.log_gamma(mass_key, concentration / atoms, (atoms, n_rows, n_draws))
+    observed_mass = variates.gamma(count_key, counts[:, None], (len(counts), n_draws))
+    log_atom_mass = variates.log_gamma(mass_key, concentration / atoms, (atoms, n_rows, n_draws))
     # Small concentrations underflow, so a row with no counts is scaled by its largest atom.
-    mass = jnp.exp(logs - jnp.where(outcomes.sum(counts)[:, None] > 0, 0, logs.max(0)))
-    scale = lax.optimization_barrier(1 / sum(mass, outcomes.sum(own)))
+    has_counts = outcomes.sum(counts)[:, None] > 0
+    atom_mass = jnp.exp(log_atom_mass - jnp.where(has_counts, 0, log_atom_mass.max(0)))
+    normaliser = lax.optimization_barrier(1 / sum(atom_mass, start=outcomes.sum(observed_mass)))
+    # k: the fraction of their mass that the atoms keep. The rest goes to the parent.
     kept = lax.rsqrt(1 + jnp.asarray(concentration, float) / atoms)
-    atom = _sample_parent(atom_key, parent, parent_of.group, atoms)
-    probability, share = own * outcomes.broadcast(scale), (1 - kept) * mass.sum(0) * scale
-    drawn = MixtureKernel(
-        outcomes,
-        successor,
-        probability,
-        atom,
-        kept * mass * scale,
-        share,
-        parent_of,
-        parent,
-        representative,
+    kernel = MixtureKernel(
+        outcomes=outcomes,
+        successor=successor,
+        atom=_sample_atoms(atom_key, parent, parent_of.group, atoms),
+        probability=observed_mass * outcomes.broadcast(normaliser),
+        share=(1 - kept) * atom_mass.sum(0) * normaliser,
+        atom_probability=kept * atom_mass * normaliser,
+        parent_of=parent_of,
+        parent=parent,
+        representative=representative,
     )
-    return lax.optimization_barrier(drawn)
+    return lax.optimization_barrier(kernel)
 
 
 def single_parent(n_rows: int) -> Segments:
-    return Segments(1, n_rows)
+    """The `parent_of` of rows that all share one parent row, as those of a `CommonRow` do."""
+    return Segments(1, width=n_rows)
+
+
+def _sample_atoms(
+    key: PRNGKeyArray,
+    parent: MixtureKernel | CommonRow,
+    parent_row: Int[Array, "rows"],
+    atoms: int,
+    stream: int = 0,
+) -> AtomIndices:
+    """Draw `atoms` states for each row from its row of `parent`, by inverting the CDF.
+
+    A mixture's CDF runs over its observed successors, then its atoms, then its own parent's share.
+    """
+    n_items, n_draws = parent.probability.shape
+    level = variates.uniform(key, (atoms, len(parent_row), n_draws), stream).astype(float)
+    if isinstance(parent, CommonRow):
+        all_states = Segments(1, width=n_items)
+        return _invert_cdf(all_states, parent.probability, jnp.zeros_like(parent_row), level)
+
+    outcome = _invert_cdf(parent.outcomes, parent.probability, parent_row, level)
+    state = take(parent.successor, outcome)
+    cdf = take(parent.outcomes.sum(parent.probability), parent_row)
+    for atom, probability in zip(parent.atom, parent.atom_probability, strict=True):
+        state = jnp.where(level > cdf, take(atom, parent_row), state)
+        cdf += take(probability, parent_row)
+    grandparent_row = take(parent.parent_of.group, parent_row)
+    inherited = _sample_atoms(key, parent.parent, grandparent_row, atoms, stream + 1)
+    return jnp.where(level > cdf, inherited, state)
+
+
+def _invert_cdf(
+    groups: Segments,
+    weights: Float[Array, "items draws"],
+    group: Int[Array, "rows"],
+    level: Float[Array, "atoms rows draws"],
+) -> AtomIndices:
+    """The item of each row's group at which the running weight reaches `level`.
+
+    The result is arbitrary where `level` is above the group's total weight.
+    """
+    n_items, n_draws = weights.shape
+    # The running weights of all draws are searched as one flat array.
+    draw_start = jnp.arange(n_draws, dtype=jnp.int32) * n_items
+    if groups.index is None:
+        cdf = cumsum_last_axis(weights.T.reshape(n_draws, groups.n_groups, groups.width)).ravel()
+        group_start = draw_start + group[:, None] * groups.width
+        return search_sorted(cdf, group_start, groups.width, level) - draw_start
+    # Packed groups have one running weight across them all, so `level` is raised by earlier groups'.
+    totals = groups.sum(weights)
+    before_group = take(cumsum_last_axis(totals.T).T - totals, group)
+    cdf = cumsum_last_axis(weights.T).ravel()
+    return search_sorted(cdf, draw_start, n_items, before_group + level) - draw_start
