@@ -1,4 +1,18 @@
-"""Priors as declarations: the same in Python and in TOML, and NumPyro models underneath."""
+"""Priors, declared in the user's own labels, in Python or in TOML.
+
+A `Prior` has one declaration for each of its parts:
+
+| Part | Declarations |
+|---|---|
+| `transitions` | `Hierarchical` (the default), `Dirichlet`, `Shared`, `KnownTransitions` |
+| `rewards` | `HierarchicalRewards` (the default), `NormalGamma`, `BetaBernoulli`, `KnownRewards` |
+| `structure` | `Structure` |
+| `value` | `GaussianValues`, `GPValues`, `EmpiricalValues`, `StageValues` |
+| `link` | `AlphaLink` (the default), `ResidualLink`, `ModelLink` |
+
+Any part but `structure` may be a NumPyro model instead. To add a declaration, see `Declaration` in
+`priors/declaration.py`.
+"""
 
 from induct.priors.links import AlphaLink, ModelLink, ResidualLink
 from induct.priors.prior import Prior, default, from_toml, paper

@@ -1,4 +1,4 @@
-"""What a declaration is built against."""
+"""The labels, the space and the data that a declaration needs in order to become arrays."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,17 @@ from induct.mdp.stats import SufficientStats
 
 @dataclass(frozen=True, eq=False)
 class BuildContext:
-    """What a declaration is built against.
+    """The argument of `Declaration.build`: the problem that the prior is for.
 
     Attributes:
-        space: May have more states than labels: first `end`, then padding.
-        end: The unlabelled terminal state that terminated transitions lead to, if there is one.
-        log: Its transitions, encoded in `space`. None for an agent, which has seen nothing yet.
-        stats: The statistics of `log`.
+        states: The states' labels, in the order of every array.
+        actions: The actions' labels, in the order of every array.
+        space: The states and allowed actions, by position. It may have more states than there are
+            labels: first `end`, then padding.
+        end: The position of the unlabelled state that terminated transitions lead to. None if
+            there is no such state.
+        log: The logged transitions, encoded in `space`. None for an agent, which has seen nothing.
+        stats: The sufficient statistics of `log`.
     """
 
     states: Labels

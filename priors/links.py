@@ -1,4 +1,4 @@
-"""Declarations of links between values and MDPs."""
+"""Declarations of links P(MDP | Q, V), for Methods 2 and 3. Their models are in `models/links.py`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from induct.models.links import AlphaLinkModel, ResidualLinkModel, UserLink
 from induct.priors.context import BuildContext
 from induct.priors.declaration import Declaration
 
-MOST_SAMPLES = 100_000
+# Bounds the time and memory of one estimate of P(D | V).
+MAX_SAMPLES = 100_000
 
 
 def _require_flag(name: str, value: Any) -> None:
@@ -20,13 +21,17 @@ def _require_flag(name: str, value: Any) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LinkDeclaration(Declaration):
-    """What every link has.
+    """The base class of links, with the keyword settings that they all take.
 
-    Attributes:
-        floor: The least Dirichlet concentration of a possible transition, and that of Method 3's
-            reference. By default 0.5, or 2.5 / n in a row with n > 5 possible successors.
-        samples: MDP draws for each P(D | V). By default none, where there is a closed form.
-        carry: With a horizon, whether a draw's MDPs share their randomness between stages.
+    A subclass's `build` passes its NumPyro model to `_value_model`.
+
+    Args:
+        floor: The smallest Dirichlet concentration of a possible transition, and that of Method 3's
+            reference. By default 0.5, or 2.5 / n in a row with n > 5 possible next states.
+        samples: The number of MDP draws with which to estimate each likelihood P(D | V). By default
+            its closed form is used, where there is one.
+        carry: With a horizon, whether one draw's MDPs share their randomness between stages.
+            Without that, the posterior of the value is too narrow.
     """
 
     section = "link"
@@ -38,16 +43,41 @@ class LinkDeclaration(Declaration):
         super().__post_init__()
         _require_flag("carry", self.carry)
         if self.samples is not None:
-            samples = validation.whole("link.samples", self.samples, 2, MOST_SAMPLES)
+            samples = validation.whole("link.samples", self.samples, 2, MAX_SAMPLES)
             object.__setattr__(self, "samples", samples)
 
     def _value_model(self, link: Link, noise: float | None = None) -> ValueModel:
-        return ValueModel(None, link, self.floor, noise, self.samples, self.carry)
+        """The link with these settings. `Prior.build_value_model` adds the value prior."""
+        return ValueModel(
+            value=None,
+            link=link,
+            floor=self.floor,
+            noise=noise,
+            samples=self.samples,
+            carry=self.carry,
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AlphaLink(LinkDeclaration, section="link", kind="alpha"):
-    """Dir(α*) of Eq. 12. `penalty` is λ, in units of the variance of γV."""
+    """The paper's link (Eq. 12), and the default: transitions that make the Bellman residual small.
+
+    For each pair, T ~ Dir(α), where α minimises
+
+        E (Q - R - γ T·V)² + λ ‖α‖²
+
+    In TOML it is `kind = "alpha"` under `[link]`.
+
+    Args:
+        penalty: λ, in units of the variance of γV. By default 0.02 n^1.5 in a row with n possible
+            next states.
+        floor: The smallest Dirichlet concentration of a possible transition, and that of Method 3's
+            reference. By default 0.5, or 2.5 / n in a row with n > 5 possible next states.
+        samples: The number of MDP draws with which to estimate each likelihood P(D | V). By default
+            its closed form is used, where there is one.
+        carry: With a horizon, whether one draw's MDPs share their randomness between stages.
+            Without that, the posterior of the value is too narrow.
+    """
 
     penalty: float | None = None
     positive = ("floor", "penalty")
@@ -58,9 +88,24 @@ class AlphaLink(LinkDeclaration, section="link", kind="alpha"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ResidualLink(LinkDeclaration, section="link", kind="residual"):
-    """Expected rewards ~ N(Q - γ T V, sd²). With `empirical`, T is the observed frequencies: GPTD.
+    """A link through the Bellman residual: the values and transitions give the expected rewards.
 
-    `noise` is the sd of one reward. By default the prior on rewards learns it.
+        T ~ Dir(floor),   R ~ N(Q - γ T·V, sd²)
+
+    In TOML it is `kind = "residual"` under `[link]`.
+
+    Args:
+        sd: The sd of the residual, which may be 0. By default a tenth of the typical difference
+            between expected rewards.
+        noise: The sd of one logged reward about its mean. By default the prior on rewards learns it.
+        empirical: Fix T at the observed frequencies. With `GPValues`, that is Gaussian process
+            temporal difference learning (Engel, Mannor and Meir, 2003).
+        floor: The smallest Dirichlet concentration of a possible transition, and that of Method 3's
+            reference. By default 0.5, or 2.5 / n in a row with n > 5 possible next states.
+        samples: The number of MDP draws with which to estimate each likelihood P(D | V). By default
+            its closed form is used, where there is one.
+        carry: With a horizon, whether one draw's MDPs share their randomness between stages.
+            Without that, the posterior of the value is too narrow.
     """
 
     sd: float | None = None
@@ -81,7 +126,22 @@ class ResidualLink(LinkDeclaration, section="link", kind="residual"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelLink(LinkDeclaration):
-    """Your own NumPyro model `model(given, q, v)`, with the settings that a bare function lacks."""
+    """Your own NumPyro model as a link, with settings. A bare function is a link with the defaults.
+
+    Method 2 needs a link that can be sampled, and Method 3 needs its density. It has no TOML form.
+
+    Args:
+        model: A function `model(given, q, v)` with the site `transition`, and optionally
+            `reward_mean`. `given` is an `induct.models.linked.Given`.
+        noise: The sd of one logged reward, if the model has the site `reward_mean`. By default the
+            prior on rewards learns it.
+        floor: The smallest Dirichlet concentration of a possible transition, and that of Method 3's
+            reference. By default 0.5, or 2.5 / n in a row with n > 5 possible next states.
+        samples: The number of MDP draws with which to estimate each likelihood P(D | V). By default
+            its closed form is used, where there is one.
+        carry: With a horizon, whether one draw's MDPs share their randomness between stages.
+            Without that, the posterior of the value is too narrow.
+    """
 
     model: Callable[..., Any]
     noise: float | None = None

@@ -1,8 +1,11 @@
-"""What users declare for each state, pair or outcome: by a function, a table, a mapping or an array.
+"""Reading what a user declares for each state, pair or outcome into arrays.
 
-A table has any of the columns `state`, `action` and `next_state`. A column that is absent, or an
-empty cell under `state` or `action`, stands for all. The end of an episode that has no terminal
-state of its own is the next state None, or an empty cell.
+The source may be a function of labels, a table, a mapping or an array. A table has any of the
+columns `state`, `action` and `next_state`. An absent column, or an empty cell under `state` or
+`action`, is a wildcard that stands for all. Where episodes end without a terminal state of their
+own, the end is the next state None, or an empty cell.
+
+In this module `key` is the name of the setting being read, such as "rewards.cost", for messages.
 """
 
 import inspect
@@ -20,122 +23,171 @@ from induct.data.tables import Table, read_table
 from induct.mdp.kernels import MAX_DENSE_OUTCOMES
 from induct.priors.context import BuildContext
 
-KEYS = ("state", "action", "next_state")
+LABEL_COLUMNS = ("state", "action", "next_state")
+# Bounds the time spent in a user's Python function, which is called once for each (s, a, s').
+MAX_FUNCTION_CALLS = 20_000_000
+# Bounds the list that is made when states or actions are declared by their number.
+MAX_COUNTED_LABELS = 2_000_000
 
-MAX_CALLS = 20_000_000
 
-
-def require_dense_fits(context: BuildContext, what: str, most: int = MAX_DENSE_OUTCOMES) -> None:
+def require_dense_fits(
+    context: BuildContext, what: str, max_outcomes: int = MAX_DENSE_OUTCOMES
+) -> None:
+    """Raise `ValueError`, naming `what`, if states x actions x states is over `max_outcomes`."""
     n_states, n_actions = len(context.states), len(context.actions)
-    if n_states * n_actions * n_states > most:
+    n_outcomes = n_states * n_actions * n_states
+    if n_outcomes > max_outcomes:
         raise ValueError(
             f"{what} is dense: {n_states:,} states and {n_actions:,} actions make "
-            f"{n_states * n_actions * n_states:,} outcomes, over the limit of {most:,}. "
+            f"{n_outcomes:,} outcomes, over the limit of {max_outcomes:,}. "
             "Use the default prior with method 1 or 1b, or declare a support."
         )
 
 
 def is_table(source: Any) -> bool:
+    """Whether the source is a table, or the path of one."""
     return isinstance(source, str | os.PathLike | pd.DataFrame | Table)
 
 
 def as_table(source: Any, key: str) -> Table:
+    """Read a source for which `is_table` holds."""
     return source if isinstance(source, Table) else read_table(source, f"the table {key}")
 
 
 def arity(function: Callable[..., Any]) -> int:
-    """How many arguments the function needs."""
+    """The number of positional arguments that the function requires."""
     parameters = inspect.signature(function).parameters.values()
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
 
-def acting_pairs(context: BuildContext) -> Iterator[tuple[int, int, Any, Any]]:
-    """The positions and labels of the allowed pairs."""
+def allowed_pairs(context: BuildContext) -> Iterator[tuple[int, int, Any, Any]]:
+    """Yield each allowed pair as its state's and action's positions, and then their labels."""
     for s, a in np.argwhere(np.asarray(context.space.allowed)).tolist():
         yield s, a, context.states[s], context.actions[a]
 
 
 def successor_labels(context: BuildContext) -> list[Any]:
-    return [*context.states, *[None] * (context.end is not None)]
+    """The labels of all next states: the states, then None if there is an unlabelled end."""
+    return list(context.states) if context.end is None else [*context.states, None]
 
 
 def pair_name(context: BuildContext, s: int, a: int) -> str:
+    """Name a pair by its labels, for a message."""
     return f"state {context.states[s]!r} and action {context.actions[a]!r}"
 
 
-def key_columns(table: Table, context: BuildContext) -> Int[np.ndarray, "3 rows"]:
-    """The state, action and next state of each row, with -1 for an absent or empty one."""
-    columns = [table.find(key) for key in KEYS]
+def label_positions(table: Table, context: BuildContext) -> Int[np.ndarray, "3 rows"]:
+    """The position of each row's state, action and next state, or -1 where it has none."""
+    columns = [table.find(name) for name in LABEL_COLUMNS]
+    label_sets = (context.states, context.actions, context.states)
     return np.array(
         [
             np.full(len(table), -1) if column is None else table.positions(column, labels, True)
-            for column, labels in zip(
-                columns, (context.states, context.actions, context.states), strict=True
-            )
+            for column, labels in zip(columns, label_sets, strict=True)
         ]
     )
 
 
-def spelt_out(
+def expand_wildcards(
     state: Int[np.ndarray, "rows"], action: Int[np.ndarray, "rows"], context: BuildContext
 ) -> Int[np.ndarray, "3 pairs"]:
-    """The row, state and action of every pair that the rows stand for."""
+    """List every pair that a table's rows stand for, where a position of -1 stands for all.
+
+    Returns:
+        The row, the state and the action of each pair, in the order of the rows.
+    """
     parts = []
     for all_states, all_actions in itertools.product((False, True), repeat=2):
-        row = np.flatnonzero(((state < 0) == all_states) & ((action < 0) == all_actions))[
-            :, None, None
-        ]
+        matching = ((state < 0) == all_states) & ((action < 0) == all_actions)
+        row = np.flatnonzero(matching)[:, None, None]
         s = np.arange(len(context.states))[:, None] if all_states else state[row]
         a = np.arange(len(context.actions)) if all_actions else action[row]
         parts.append(np.array(np.broadcast_arrays(row, s, a)).reshape(3, -1))
-    spelt = np.concatenate(parts, 1)
-    return spelt[:, np.argsort(spelt[0], kind="stable")]
+    pairs = np.concatenate(parts, 1)
+    return pairs[:, np.argsort(pairs[0], kind="stable")]
+
+
+def read_numbers(
+    source: Any, context: BuildContext, key: str, column: str
+) -> Float[np.ndarray, "#states #actions #states"]:
+    """Read a number for each (s, a, s').
+
+    Args:
+        source: One number, an array by pair or by outcome, a function of (state, action) or of
+            (state, action, next_state), a table, or a mapping from a state or a tuple of labels.
+        context: The problem that the prior is for.
+        key: The setting's name.
+        column: The column of a table that holds the numbers.
+
+    Returns:
+        An array over `context.space`, with NaN where no number is given. An axis that the source
+            does not use has length 1.
+    """
+    if isinstance(source, Mapping):
+        rows = [
+            (*labels, value) if isinstance(labels, tuple) else (labels, value)
+            for labels, value in source.items()
+        ]
+        source = pd.DataFrame(rows, columns=[*LABEL_COLUMNS[: len(rows[0]) - 1], column])
+    if is_table(source):
+        table = as_table(source, key)
+        return _from_table(table, table.require(column), context, key)
+    if callable(source):
+        return _from_function(source, context, key)
+    return _from_array(source, context, key)
 
 
 def _from_table(
     table: Table, column: Any, context: BuildContext, key: str
-) -> Float[np.ndarray, "#s #a #s"]:
-    table.allow_only(*KEYS, column)
-    where, values = key_columns(table, context), table.numbers(column)
-    for row in np.flatnonzero(pd.DataFrame(where.T).duplicated())[:1].tolist():
-        table.fail(row, "this entry is given a second time.")
+) -> Float[np.ndarray, "#states #actions #states"]:
+    table.allow_only(*LABEL_COLUMNS, column)
+    positions, values = label_positions(table, context), table.numbers(column)
+    repeated = pd.DataFrame(positions.T).duplicated().to_numpy()
+    if repeated.any():
+        table.fail(int(repeated.argmax()), "this entry is given a second time.")
+    has_label = positions >= 0
     sizes = (*context.space.allowed.shape, context.space.n_states)
-    shape = [size if (codes >= 0).any() else 1 for size, codes in zip(sizes, where, strict=True)]
+    shape = [size if used else 1 for size, used in zip(sizes, has_label.any(1), strict=True)]
     if shape[2] > 1 and shape[:2] != [1, 1]:
         require_dense_fits(context, key)
     array = np.full(shape, np.nan)
-    # The more a row spells out, the later it is written, so that it wins.
-    for given in sorted(itertools.product((False, True), repeat=3), key=sum):
-        rows = np.flatnonzero((np.array(given) == (where.T >= 0)).all(1))
+    # Rows with fewer wildcards are written later, so that the more specific row wins.
+    for pattern in sorted(itertools.product((False, True), repeat=3), key=sum):
+        rows = np.flatnonzero((np.array(pattern) == has_label.T).all(1))
         if len(rows):
-            kept = [axis for axis in range(3) if given[axis]]
-            view = np.moveaxis(array, kept, range(len(kept)))
-            view[tuple(where[kept][:, rows])] = values[rows].reshape(-1, *[1] * (3 - len(kept)))
+            labelled_axes = [axis for axis in range(3) if pattern[axis]]
+            n_wildcards = 3 - len(labelled_axes)
+            view = np.moveaxis(array, labelled_axes, range(len(labelled_axes)))
+            index = tuple(positions[labelled_axes][:, rows])
+            view[index] = values[rows].reshape(-1, *[1] * n_wildcards)
     return array
 
 
 def _from_function(
     function: Callable[..., Any], context: BuildContext, key: str
-) -> Float[np.ndarray, "s a #s"]:
-    if arity(function) not in (2, 3):
+) -> Float[np.ndarray, "states actions #states"]:
+    n_arguments = arity(function)
+    if n_arguments not in (2, 3):
         raise ValueError(
             f"{key} must be a function of (state, action) or (state, action, next_state)."
         )
-    successors = [(label,) for label in successor_labels(context)] if arity(function) == 3 else [()]
-    if arity(function) == 3:
-        require_dense_fits(
-            context, f"{key}, as a function of the next state and not a table,", MAX_CALLS
-        )
-    array = np.full(
-        (*context.space.allowed.shape, context.space.n_states if arity(function) == 3 else 1),
-        np.nan,
-    )
-    for s, a, state, action in acting_pairs(context):
-        array[s, a, : len(successors)] = [function(state, action, *after) for after in successors]
+    if n_arguments == 2:
+        array = np.full((*context.space.allowed.shape, 1), np.nan)
+        for s, a, state, action in allowed_pairs(context):
+            array[s, a] = [function(state, action)]
+        return array
+    what = f"{key}, as a function of the next state and not a table,"
+    require_dense_fits(context, what, MAX_FUNCTION_CALLS)
+    successors = successor_labels(context)
+    array = np.full((*context.space.allowed.shape, context.space.n_states), np.nan)
+    for s, a, state, action in allowed_pairs(context):
+        array[s, a, : len(successors)] = [function(state, action, label) for label in successors]
     return array
 
 
-def _from_array(source: Any, context: BuildContext, key: str) -> Float[np.ndarray, "#s #a #s"]:
+def _from_array(
+    source: Any, context: BuildContext, key: str
+) -> Float[np.ndarray, "#states #actions #states"]:
     n_states, n_actions = len(context.states), len(context.actions)
     try:
         array = np.asarray(source, float)
@@ -148,37 +200,23 @@ def _from_array(source: Any, context: BuildContext, key: str) -> Float[np.ndarra
         )
     if not array.shape:
         return array.reshape(1, 1, 1)
-    extra = (0, context.space.n_states - n_states)
-    padding = (extra, (0, 0), extra if array.ndim == 3 else (0, 0))
+    unlabelled = (0, context.space.n_states - n_states)
+    padding = (unlabelled, (0, 0), unlabelled if array.ndim == 3 else (0, 0))
     return np.pad(np.atleast_3d(array), padding, constant_values=np.nan)
 
 
-def by_outcome(
-    source: Any, context: BuildContext, key: str, column: str
-) -> Float[np.ndarray, "#s #a #s"]:
-    """Numbers in the frame's space, with NaN where none is given, and length 1 on an unused axis."""
-    if isinstance(source, Mapping):
-        rows = [
-            (*cell, value) if isinstance(cell, tuple) else (cell, value)
-            for cell, value in source.items()
-        ]
-        source = pd.DataFrame(rows, columns=[*KEYS[: len(rows[0]) - 1], column])
-    if is_table(source):
-        table = as_table(source, key)
-        return _from_table(table, table.require(column), context, key)
-    return (
-        _from_function(source, context, key)
-        if callable(source)
-        else _from_array(source, context, key)
-    )
-
-
 def refuse_where(
-    bad: Bool[np.ndarray, "#s #a #s"],
+    bad: Bool[np.ndarray, "#states #actions #states"],
     context: BuildContext,
     problem: Callable[[tuple[int, ...]], str],
 ) -> None:
-    """Raises for the first bad entry that matters: one of an allowed pair and a real next state."""
+    """Raise `ValueError` for the first bad entry, ignoring padding and pairs that are not allowed.
+
+    Args:
+        bad: The entries that are wrong.
+        context: The problem that the prior is for.
+        problem: Says what is wrong at an index into `bad`. The entry's labels are appended.
+    """
     allowed, exists = np.asarray(context.space.allowed), np.asarray(context.space.exists)
     unused_axes = tuple(axis for axis in (0, 1) if bad.shape[axis] == 1)
     allowed = np.asarray(allowed.any(unused_axes, keepdims=True))
@@ -186,16 +224,16 @@ def refuse_where(
     if bad.any():
         at = tuple(int(i) for i in np.unravel_index(bad.argmax(), bad.shape))
         labels = (context.states, context.actions, successor_labels(context))
-        parts = [f"{KEYS[k]} {labels[k][at[k]]!r}" for k in range(3) if bad.shape[k] > 1]
-        raise ValueError(f"{problem(at)} for {', '.join(parts) or 'any entry'}.")
+        names = [f"{LABEL_COLUMNS[k]} {labels[k][at[k]]!r}" for k in range(3) if bad.shape[k] > 1]
+        raise ValueError(f"{problem(at)} for {', '.join(names) or 'any entry'}.")
 
 
 def label_list(source: Any, key: str, column: str) -> list[Any]:
-    """A list, a count from 0, or the column of a table."""
+    """Read labels from a list, from a table's `column`, or from a count n that means 0 to n - 1."""
     if is_table(source):
         table = as_table(source, key)
         codes, texts = table.texts(table.require(column))
         return list(dict.fromkeys(texts[code] for code in codes))
     if isinstance(source, int | float | np.integer):
-        return list(range(validation.whole(key, source, 1, 2_000_000)))
+        return list(range(validation.whole(key, source, 1, MAX_COUNTED_LABELS)))
     return list(source)

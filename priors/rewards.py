@@ -1,4 +1,4 @@
-"""Declarations of priors on rewards."""
+"""Declarations of priors on rewards. Their NumPyro models are in `models/rewards.py`."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from induct.data import validation
 from induct.inference.samplers.base import RewardSampler
@@ -20,13 +21,14 @@ from induct.inference.samplers.hierarchical_rewards import (
 )
 from induct.priors.context import BuildContext
 from induct.priors.declaration import Declaration
-from induct.priors.lookups import by_outcome, refuse_where
+from induct.priors.lookups import read_numbers, refuse_where
 
-PER = ("pair", "outcome")
+PER_CHOICES = ("pair", "outcome")
 _fit_units = jax.jit(fit_reward_units)
 
 
 def require_rewards(context: BuildContext) -> None:
+    """Raise `ValueError` if there is a log and it has no rewards to learn from."""
     if context.log is not None and not context.log.has_rewards:
         raise ValueError(
             "The log has no column 'reward'. Name it with reward='NAME' (--column reward=NAME) or "
@@ -36,18 +38,39 @@ def require_rewards(context: BuildContext) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HierarchicalRewards(Declaration, section="rewards", kind="hierarchical"):
-    """Effects of the pair and of the next state, in the unit of the logged rewards. The default."""
+    """The default prior on rewards: random effects of the next state, the pair and the outcome.
+
+    The mean reward of (s, a, s') is u(s') + v(s, a) + w(s, a, s'), and the variance of each effect
+    is learned. The rewards' location, scale and noise are first fitted to the data, so the
+    posterior follows any change of unit or origin. It has no settings.
+
+    In TOML it is `kind = "hierarchical"` under `[rewards]`.
+    """
 
     def build(self, context: BuildContext) -> RewardSampler:
         require_rewards(context)
-        return HierarchicalRewardSampler(
-            None if context.stats is None else _fit_units(context.stats)
-        )
+        units = None if context.stats is None else _fit_units(context.stats)
+        return HierarchicalRewardSampler(units)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class NormalGamma(Declaration, section="rewards", kind="normal-gamma"):
-    """precision ~ Gamma(alpha, beta) and mean ~ N(mu, 1 / (kappa precision)), per pair or outcome."""
+    """Normal rewards with a conjugate prior on mean and precision. The defaults give the paper's.
+
+        precision ~ Gamma(alpha, beta),   mean ~ N(mu, 1 / (kappa precision))
+
+    The settings are in the rewards' own unit, so the defaults suit only rewards of about 1.
+
+    In TOML it is `kind = "normal-gamma"` under `[rewards]`.
+
+    Args:
+        mu: The prior mean of the expected reward.
+        kappa: The weight of `mu`, as a number of observations.
+        alpha: The shape of the Gamma prior on the precision.
+        beta: The rate of the Gamma prior on the precision.
+        per: "pair" for an independent mean and precision at each (s, a), or "outcome" for one at
+            each (s, a, s').
+    """
 
     mu: float = 0.0
     kappa: float = 1.0
@@ -59,7 +82,7 @@ class NormalGamma(Declaration, section="rewards", kind="normal-gamma"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        validation.one_of("rewards.per", self.per, PER)
+        validation.one_of("rewards.per", self.per, PER_CHOICES)
 
     def build(self, context: BuildContext) -> RewardSampler:
         require_rewards(context)
@@ -70,7 +93,18 @@ class NormalGamma(Declaration, section="rewards", kind="normal-gamma"):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BetaBernoulli(Declaration, section="rewards", kind="beta-bernoulli"):
-    """Rewards of 0 or 1, with the chance of 1 ~ Beta(alpha, beta), per pair or outcome."""
+    """Rewards of 0 or 1, with a conjugate prior on the probability of 1.
+
+        mean ~ Beta(alpha, beta),   reward ~ Bernoulli(mean)
+
+    Any other reward is an error. In TOML it is `kind = "beta-bernoulli"` under `[rewards]`.
+
+    Args:
+        alpha: The prior count of rewards of 1.
+        beta: The prior count of rewards of 0.
+        per: "pair" for an independent probability at each (s, a), or "outcome" for one at each
+            (s, a, s').
+    """
 
     alpha: float = 1.0
     beta: float = 1.0
@@ -79,24 +113,33 @@ class BetaBernoulli(Declaration, section="rewards", kind="beta-bernoulli"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        validation.one_of("rewards.per", self.per, PER)
+        validation.one_of("rewards.per", self.per, PER_CHOICES)
 
     def build(self, context: BuildContext) -> RewardSampler:
         require_rewards(context)
-        if context.log is not None:
-            for row in np.flatnonzero(~np.isin(context.log.reward, (0, 1)))[:1].tolist():
-                raise ValueError(
-                    f"{context.log.where(row)}: the reward is {context.log.reward[row]:g}, but a "
-                    "Beta-Bernoulli prior takes only 0 and 1."
-                )
+        log = context.log
+        if log is not None and not (is_binary := np.isin(log.reward, (0, 1))).all():
+            row = int(is_binary.argmin())
+            raise ValueError(
+                f"{log.where(row)}: the reward is {log.reward[row]:g}, but a Beta-Bernoulli prior "
+                "takes only 0 and 1."
+            )
         return BetaBernoulliSampler(self.alpha, self.beta, per_outcome=self.per == "outcome")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class KnownRewards(Declaration, section="rewards", kind="known"):
-    """Expected rewards, or costs, of (state, action) or (state, action, next_state).
+    """Expected rewards with no uncertainty. Logged rewards are not used, and the log may have none.
 
-    Either is a number, an array, a function, a mapping, or a table with the column `reward` or `cost`.
+    In TOML it is `kind = "known"` under `[rewards]`.
+
+    Args:
+        reward: The expected reward of each (s, a) or (s, a, s'). It is one number, an array, a
+            function of (state, action) or (state, action, next_state), a mapping from a state or
+            from such a tuple, or a table with the column `reward`. In a table, an absent column or
+            an empty cell stands for all, and the more specific row wins.
+        cost: The negative of `reward`, in the same forms. A table has the column `cost`. Give
+            exactly one of the two.
     """
 
     reward: Any = None
@@ -110,22 +153,28 @@ class KnownRewards(Declaration, section="rewards", kind="known"):
 
     def build(self, context: BuildContext) -> RewardSampler:
         ((name, source),) = self.settings().items()
-        given = by_outcome(source, context, f"rewards.{name}", name) * (
-            1 if name == "reward" else -1
-        )
-        refuse_where(
-            ~np.isfinite(given), context, lambda at: f"rewards.{name} gives no finite {name}"
-        )
-        return KnownRewardSampler(jnp.asarray(_simplified(given, context)))
+        key, sign = f"rewards.{name}", 1 if name == "reward" else -1
+        reward = read_numbers(source, context, key, name) * sign
+        refuse_where(~np.isfinite(reward), context, lambda at: f"{key} gives no finite {name}")
+        # The gaps that are left are padding or not allowed.
+        reward = np.where(np.isfinite(reward), reward, 0)
+        return KnownRewardSampler(jnp.asarray(_collapse_constant_axes(reward, context)))
 
 
-def _simplified(given: np.ndarray, context: BuildContext) -> np.ndarray:
-    """Without the axes on which it does not depend, which spares dense draws."""
+def _collapse_constant_axes(
+    reward: Float[np.ndarray, "#states #actions #states"], context: BuildContext
+) -> Float[np.ndarray, "#states #actions #states"]:
+    """Reduce rewards by outcome to rewards by pair or by next state, where that loses nothing.
+
+    Rewards that depend on both would force dense draws of the transitions.
+    """
     allowed, exists = np.asarray(context.space.allowed), np.asarray(context.space.exists)
-    given = np.where(np.isfinite(given), given, 0)
-    if given.shape[2] > 1 and (given[..., exists] == given[..., :1]).all():
-        return given[..., :1]
-    if given.shape[2] > 1 and given.shape[:2] == allowed.shape:
-        used = given[allowed]
-        return used[None, :1] if (used == used[0]).all() else given
-    return given
+    if reward.shape[2] == 1:
+        return reward
+    if (reward[..., exists] == reward[..., :1]).all():
+        return reward[..., :1]
+    if reward.shape[:2] == allowed.shape:
+        rows = reward[allowed]
+        if (rows == rows[0]).all():
+            return rows[None, :1]
+    return reward

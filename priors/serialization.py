@@ -1,8 +1,12 @@
-"""A prior as JSON, for saved beliefs. Files hold no code, so a function is stored as its answers."""
+"""A prior as JSON, for saved beliefs.
+
+Files hold no code. A function of labels is stored as the values that it returned while the prior
+was built. Of a NumPyro model only the name is stored, so it must be passed again on loading.
+"""
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -12,35 +16,44 @@ from induct.priors.declaration import KINDS, Declaration
 from induct.priors.lookups import arity
 from induct.priors.prior import Prior
 
-# The sections whose functions take labels, and so can be stored as their answers.
-TABULATED = ("transitions", "rewards", "structure")
+# The sections whose functions take labels, and so can be stored as tables of their results.
+TABULATED_SECTIONS = ("transitions", "rewards", "structure")
 
 
 class TabulatedFunction:
-    """A declared function, known by what it answered. While `function` is set, it learns."""
+    """Stands in for a user's function of labels, and looks up its results.
+
+    Args:
+        name: The function's name.
+        n_arguments: How many arguments it takes. Declarations read this from its signature.
+        results: Its result for each tuple of labels.
+        function: The function itself, which supplies any result that is missing. None after loading.
+    """
 
     def __init__(
-        self, name: str, arguments: int, known: dict[tuple, Any], function: Any = None
+        self, name: str, n_arguments: int, results: dict[tuple, Any], function: Any = None
     ) -> None:
-        self.__name__, self.known, self.function = name, known, function
+        self.__name__, self.results, self.function = name, results, function
         kind = inspect.Parameter.POSITIONAL_ONLY
         self.__signature__ = inspect.Signature(
-            [inspect.Parameter(f"x{i}", kind) for i in range(arguments)]
+            [inspect.Parameter(f"x{i}", kind) for i in range(n_arguments)]
         )
 
     def __call__(self, *labels: Any) -> Any:
-        if labels not in self.known:
+        if labels not in self.results:
             if self.function is None:
                 raise ValueError(
                     f"The saved prior knows the function {self.__name__} only on the labels it had then, "
                     f"and not on {labels}. Pass the prior itself: induct.load(path, prior=...)."
                 )
-            answer = self.function(*labels)
-            self.known[labels] = list(answer) if hasattr(answer, "__next__") else answer
-        return self.known[labels]
+            result = self.function(*labels)
+            is_iterator = hasattr(result, "__next__")
+            self.results[labels] = list(result) if is_iterator else result
+        return self.results[labels]
 
 
 def _to_json(value: Any) -> Any:
+    """Encode a setting. What JSON lacks becomes a dict whose first key says what it was."""
     if isinstance(value, Declaration):
         return {
             "declaration": [value.section, value.kind],
@@ -50,7 +63,7 @@ def _to_json(value: Any) -> Any:
         return {
             "function": value.__name__,
             "arguments": arity(value),
-            "answers": _to_json(value.known),
+            "answers": _to_json(value.results),
         }
     if isinstance(value, pd.DataFrame):
         value = Table(value, "a table")
@@ -69,9 +82,9 @@ def _to_json(value: Any) -> Any:
         return {"code": getattr(value, "__name__", type(value).__name__)}
     if hasattr(value, "tolist"):
         return value.tolist()
-    return (
-        value if isinstance(value, str | int | float | None) else [_to_json(item) for item in value]
-    )
+    if isinstance(value, str | int | float | None):
+        return value
+    return [_to_json(item) for item in value]
 
 
 def _from_json(value: Any) -> Any:
@@ -100,28 +113,27 @@ def _from_json(value: Any) -> Any:
     )
 
 
-def _recording(part: Any) -> Any:
-    if not isinstance(part, Declaration) or part.section not in TABULATED:
+def _with_recorders(part: Any) -> Any:
+    """Wrap the functions of one part of a prior. A part that has none is returned as it is."""
+    if not isinstance(part, Declaration) or part.section not in TABULATED_SECTIONS:
         return part
-    functions: dict[str, Callable[..., Any]] = {
-        k: v for k, v in part.settings().items() if callable(v)
+    recorders = {
+        name: TabulatedFunction(getattr(value, "__name__", name), arity(value), {}, value)
+        for name, value in part.settings().items()
+        if callable(value)
     }
-    learning = {
-        k: TabulatedFunction(getattr(f, "__name__", k), arity(f), {}, f)
-        for k, f in functions.items()
-    }
-    return dataclasses.replace(part, **learning) if learning else part
+    return dataclasses.replace(part, **recorders) if recorders else part
 
 
 def with_recorded_functions(prior: Prior) -> Prior:
-    """The prior with each declared function wrapped to record its answers; itself if it has none."""
-    parts = {section: _recording(part) for section, part in prior.parts().items()}
+    """Wrap each declared function so that it records its results. A prior with none is returned as is."""
+    parts = {section: _with_recorders(part) for section, part in prior.parts().items()}
     unchanged = all(parts[section] is part for section, part in prior.parts().items())
     return prior if unchanged else Prior(**parts)
 
 
 def prior_to_json(prior: Prior) -> Any:
-    """The prior as plain lists and dicts. Its functions must have recorded their answers."""
+    """Encode as lists and dicts a prior that came from `with_recorded_functions` and has been built."""
     return _to_json(prior.parts())
 
 

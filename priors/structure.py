@@ -1,4 +1,4 @@
-"""What is known of the task itself: its labels, where it ends, what is allowed, where it starts."""
+"""The declaration of a task's labels, terminal states, allowed actions and start."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,21 +8,29 @@ import numpy as np
 from jaxtyping import Bool
 
 from induct.data.labels import Labels
-from induct.data.tables import Table
 from induct.priors.declaration import Declaration
 from induct.priors.lookups import arity, as_table, is_table, label_list
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Structure(Declaration, section="structure", kind="structure"):
-    """
-    Attributes:
-        states: A list, a count from 0, or a table with the column `state`; by default, the log's.
-        actions: Likewise.
-        terminal: A state, a list or a table of them, "never-left" or "none".
-        allowed: A function or mapping from a state to its actions, a function of (state, action),
-            or a table of `state, action`. Planning may then take them even where the log did not.
-        start: A state, a mapping to probabilities, or a table of `state, probability`.
+    """What is known about the task itself. Whatever is left out is taken from the log.
+
+    An agent takes its labels, episode ends and start from the environment, and only `allowed` from
+    here. In TOML these are the keys of `[structure]`, which needs no `kind`.
+
+    Args:
+        states: All the states, including any that the log never visits. It is a list, a table with
+            the column `state`, or a count n for the labels 0 to n - 1.
+        actions: All the actions, in the same forms. A table has the column `action`.
+        terminal: The states in which episodes end: one state, a list, or a table with the column
+            `state`. "never-left" means those that the log enters and never leaves, and "none" says
+            that the log was only cut off there.
+        allowed: The actions that may be taken in each state. It is a function or mapping from a
+            state to its actions, a function of (state, action) that is true or false, a table of
+            `state, action`, or a boolean array. A plan may take these even where the log did not.
+        start: The state whose value is reported as `start_value`, a mapping from states to
+            probabilities, or a table of `state, probability`.
     """
 
     states: Any = None
@@ -33,16 +41,19 @@ class Structure(Declaration, section="structure", kind="structure"):
     tables = ("states", "actions", "terminal", "allowed", "start")
 
     def labels(self, found: Labels) -> Labels:
-        """The declared states or actions, or else those found."""
-        key = f"{found.kind}s"
-        declared = getattr(self, key)
-        return (
-            found
-            if declared is None
-            else Labels(found.kind, label_list(declared, f"structure.{key}", found.kind))
-        )
+        """Return the declared states or actions.
+
+        Args:
+            found: The log's states or its actions. They are returned if none are declared.
+        """
+        name = f"{found.kind}s"
+        declared = getattr(self, name)
+        if declared is None:
+            return found
+        return Labels(found.kind, label_list(declared, f"structure.{name}", found.kind))
 
     def terminal_states(self) -> list[Any] | None:
+        """Return `terminal` as a list, or None if it is not declared."""
         if self.terminal is None:
             return None
         if isinstance(self.terminal, str | int | np.integer):
@@ -50,46 +61,67 @@ class Structure(Declaration, section="structure", kind="structure"):
         return label_list(self.terminal, "structure.terminal", "state")
 
     def start_distribution(self) -> Any:
+        """Return `start`, with a table turned into a mapping from states to probabilities."""
         if isinstance(self.start, str) or not is_table(self.start):
             return self.start
         table = as_table(self.start, "structure.start")
         codes, texts = table.texts(table.require("state"))
-        chances = np.bincount(codes, table.numbers(table.require("probability")))
-        return dict(zip(texts, chances, strict=True))
+        probabilities = np.bincount(codes, table.numbers(table.require("probability")))
+        return dict(zip(texts, probabilities, strict=True))
 
     def allowed_actions(
         self, states: Labels, actions: Labels, terminal: Bool[np.ndarray, "states"]
     ) -> Bool[np.ndarray, "states actions"]:
-        source, key = self.allowed, "structure.allowed"
-        allowed = np.full((len(states), len(actions)), source is None)
-        acting = [
-            (s, state) for s, state in enumerate(states) if source is not None and not terminal[s]
-        ]
-        if is_table(source):
-            table: Table = as_table(source, key)
-            table.allow_only("state", "action")
-            allowed[
-                table.positions(table.require("state"), states),
-                table.positions(table.require("action"), actions),
-            ] = True
-        elif isinstance(source, Mapping):
-            for state, chosen in source.items():
-                chosen = [chosen] if isinstance(chosen, str | int) else chosen
-                allowed[
-                    states.position(state, f"{key}: "), actions.positions(chosen, f"{key}: ")
-                ] = True
-        elif callable(source) and arity(source) == 2:
-            for s, state in acting:
-                allowed[s] = [source(state, action) for action in actions]
-        elif callable(source):
-            for s, state in acting:
-                allowed[s, actions.positions(source(state), f"{key}: ")] = True
-        elif source is not None:
-            if np.shape(source) != allowed.shape:
-                raise ValueError(f"{key} has the shape {np.shape(source)}, not {allowed.shape}.")
-            allowed = np.array(source, bool)
-        for s in np.flatnonzero(~allowed.any(1) & ~terminal)[:1].tolist():
+        """Mark the actions that may be taken in each state.
+
+        Args:
+            states: The states' labels.
+            actions: The actions' labels.
+            terminal: Which states are terminal.
+
+        Returns:
+            The declared actions, or all if none are declared. A terminal state has none.
+
+        Raises:
+            ValueError: If a state that is not terminal is left with no action.
+        """
+        allowed = _read_allowed(self.allowed, states, actions, terminal)
+        stuck = ~allowed.any(1) & ~terminal
+        if stuck.any():
             raise ValueError(
-                f"{key} allows no action in state {states[s]!r}, which is not terminal."
+                f"structure.allowed allows no action in state {states[int(stuck.argmax())]!r}, "
+                "which is not terminal."
             )
         return allowed & ~terminal[:, None]
+
+
+def _read_allowed(
+    source: Any, states: Labels, actions: Labels, terminal: Bool[np.ndarray, "states"]
+) -> Bool[np.ndarray, "states actions"]:
+    """Read `Structure.allowed` in any of its forms. A function is not called on terminal states."""
+    key, shape = "structure.allowed", (len(states), len(actions))
+    if source is None:
+        return np.ones(shape, bool)
+    allowed = np.zeros(shape, bool)
+    if is_table(source):
+        table = as_table(source, key)
+        table.allow_only("state", "action")
+        listed_states = table.positions(table.require("state"), states)
+        allowed[listed_states, table.positions(table.require("action"), actions)] = True
+    elif isinstance(source, Mapping):
+        for state, chosen in source.items():
+            chosen = [chosen] if isinstance(chosen, str | int) else chosen
+            s = states.position(state, f"{key}: ")
+            allowed[s, actions.positions(chosen, f"{key}: ")] = True
+    elif callable(source):
+        is_predicate = arity(source) == 2
+        for s in np.flatnonzero(~terminal).tolist():
+            if is_predicate:
+                allowed[s] = [source(states[s], action) for action in actions]
+            else:
+                allowed[s, actions.positions(source(states[s]), f"{key}: ")] = True
+    elif np.shape(source) == shape:
+        allowed = np.array(source, bool)
+    else:
+        raise ValueError(f"{key} has the shape {np.shape(source)}, not {shape}.")
+    return allowed

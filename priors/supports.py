@@ -1,6 +1,9 @@
-"""Declared successors of each pair, as arrays."""
+"""Reading the next states that a user declares for each pair into padded arrays.
 
-from collections.abc import Mapping
+As in `lookups.py`, `key` is the name of the setting being read, for messages.
+"""
+
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,64 +11,194 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from induct.data import validation
+from induct.data.tables import Table
 from induct.priors.context import BuildContext
 from induct.priors.lookups import (
-    KEYS,
-    acting_pairs,
+    LABEL_COLUMNS,
+    allowed_pairs,
     as_table,
+    expand_wildcards,
     is_table,
-    key_columns,
+    label_positions,
     pair_name,
     require_dense_fits,
-    spelt_out,
     successor_labels,
 )
 
+# Bounds the memory of the padded arrays, which take 13 bytes a slot.
 MAX_SLOTS = 100_000_000
 
+# The state, action, next state and weight of each declared transition.
+Entries = Float[np.ndarray, "4 entries"]
 
-class Slots(NamedTuple):
-    """The successors of each pair in the order declared, and a number for each (1 if none is given)."""
+
+class DeclaredSuccessors(NamedTuple):
+    """The next states of each pair, in the order declared, padded to one length.
+
+    Attributes:
+        successor: The next state in each slot. A pair may list one twice.
+        filled: False where a slot is padding.
+        weight: The number declared with each next state, or 1 if there is none. Padding has 0.
+    """
 
     successor: Int[np.ndarray, "states actions slots"]
-    real: Bool[np.ndarray, "states actions slots"]
-    number: Float[np.ndarray, "states actions slots"]
+    filled: Bool[np.ndarray, "states actions slots"]
+    weight: Float[np.ndarray, "states actions slots"]
 
     def matches(self, context: BuildContext) -> Int[np.ndarray, "transitions"]:
-        """How many slots each logged transition fits."""
-        assert context.log is not None
-        at = context.log.state, context.log.action
-        fitting = (
-            (self.successor[..., k][at] == context.log.next_state) & self.real[..., k][at]
-            for k in range(self.real.shape[2])
+        """For each logged transition, the number of its pair's slots that hold its next state."""
+        log = context.log
+        assert log is not None
+        pair = log.state, log.action
+        in_slot = (
+            (self.successor[..., slot][pair] == log.next_state) & self.filled[..., slot][pair]
+            for slot in range(self.filled.shape[2])
         )
-        return sum(fitting, np.zeros(len(context.log), int))
+        return sum(in_slot, np.zeros(len(log), int))
 
     @property
     def has_duplicates(self) -> bool:
-        ordered = np.sort(np.where(self.real, self.successor, -1 - np.arange(self.real.shape[2])))
+        """Whether any pair lists a next state twice."""
+        distinct_padding = -1 - np.arange(self.filled.shape[2])
+        ordered = np.sort(np.where(self.filled, self.successor, distinct_padding))
         return bool((np.diff(ordered) == 0).any())
 
 
-def _position(context: BuildContext, label: Any, key: str) -> int:
-    if label is None and context.end is not None:
-        return context.end
-    return context.states.position(label, f"{key}: ")
+def read_successors(
+    source: Any, context: BuildContext, key: str, column: str | None = None
+) -> DeclaredSuccessors:
+    """Read the next states of each pair, and check the log against them.
+
+    Args:
+        source: A function from (state, action) to a next state, a list of them, or a mapping from
+            them to weights. Or a table, an array that is nonzero at each possible transition, or a
+            mapping from each action to a rule.
+        context: The problem that the prior is for.
+        key: The setting's name.
+        column: The column of a table that holds the weights, if there are any.
+
+    Raises:
+        ValueError: If a weight is not positive, an allowed pair has no next state, or the log has a
+            transition that is not listed.
+    """
+    entries = _read_entries(source, context, key, column)
+    if column == "probability":
+        entries = entries[:, entries[3] != 0]
+    declared = _pack(entries, context, key)
+    empty = ~declared.filled.any(-1)
+    if len(missing := np.argwhere(np.asarray(context.space.allowed) & empty)):
+        raise ValueError(
+            f"{key} gives no next state for {pair_name(context, *missing[0].tolist())}. Give some, "
+            "or declare the state terminal or the action not allowed."
+        )
+    # Rows that are never used still have to be distributions.
+    declared.filled[empty, 0] = True
+    declared.weight[empty, 0] = 1
+    if context.log is not None:
+        require_in_support(declared.matches(context) > 0, context, key)
+    return declared
 
 
-def _by_rule(rules: Mapping[Any, Any], context: BuildContext, key: str) -> Any:
-    """Each action moves the state by the given steps, stopping at the ends, or leads to given states."""
+def require_in_support(
+    possible: Bool[np.ndarray, "transitions"], context: BuildContext, key: str
+) -> None:
+    """Raise `ValueError` for the first logged transition that is not `possible`."""
+    log = context.log
+    assert log is not None
+    if not possible.all():
+        row = int(possible.argmin())
+        pair = pair_name(context, log.state[row], log.action[row])
+        next_state = successor_labels(context)[log.next_state[row]]
+        raise ValueError(
+            f"{log.where(row)}: from {pair}, the next state {next_state!r} is outside the support "
+            f"that {key} declares."
+        )
+
+
+def _pack(entries: Entries, context: BuildContext, key: str) -> DeclaredSuccessors:
+    """Put each entry in the next free slot of its pair."""
+    (s, a, next_state), weight = entries[:3].astype(np.int64), entries[3]
+    bad = ~(np.isfinite(weight) & (weight > 0))
+    if bad.any():
+        i = bad.argmax()
+        raise ValueError(
+            f"{key} must be positive, and is {weight[i]:g} for {pair_name(context, s[i], a[i])}."
+        )
+    slot = pd.Series(s).groupby(s * len(context.actions) + a).cumcount().to_numpy()
+    shape = (*context.space.allowed.shape, slot.max(initial=0) + 1)
+    if np.prod(shape) > MAX_SLOTS:
+        raise ValueError(
+            f"{key} lists up to {shape[2]:,} successors a pair, over the limit of {MAX_SLOTS:,} in all."
+        )
+    declared = DeclaredSuccessors(
+        successor=np.zeros(shape, np.int32), filled=np.zeros(shape, bool), weight=np.zeros(shape)
+    )
+    declared.successor[s, a, slot] = next_state
+    declared.filled[s, a, slot] = True
+    declared.weight[s, a, slot] = weight
+    return declared
+
+
+def _read_entries(source: Any, context: BuildContext, key: str, column: str | None) -> Entries:
+    if isinstance(source, Mapping):
+        source = _rules_as_function(source, context, key)
+    if callable(source):
+        return _from_function(source, context, key)
+    if is_table(source):
+        return _from_table(as_table(source, key), context, column)
+    return _from_array(source, context, key)
+
+
+def _from_function(function: Callable[..., Any], context: BuildContext, key: str) -> Entries:
+    def position(label: Any) -> int:
+        if label is None and context.end is not None:
+            return context.end
+        return context.states.position(label, f"{key}: ")
+
+    entries = []
+    for s, a, state, action in allowed_pairs(context):
+        given = function(state, action)
+        if isinstance(given, str) or not hasattr(given, "__iter__"):
+            given = [given]
+        weighted = given.items() if isinstance(given, Mapping) else ((label, 1) for label in given)
+        entries += [(s, a, position(label), weight) for label, weight in weighted]
+    return np.array(entries, float).reshape(-1, 4).T
+
+
+def _from_table(table: Table, context: BuildContext, column: str | None) -> Entries:
+    table.allow_only(*LABEL_COLUMNS, *([column] if column else []))
+    # An empty next state is the end of an episode, so this refuses one if there is no such end.
+    table.texts(table.require("next_state"), context.end is not None)
+    state, action, next_state = label_positions(table, context)
+    next_state = np.where(next_state < 0, len(context.states), next_state)
+    weight = table.numbers(table.require(column)) if column else np.ones(len(table))
+    row, s, a = expand_wildcards(state, action, context)
+    return np.array([s, a, next_state[row], weight[row]])
+
+
+def _from_array(source: Any, context: BuildContext, key: str) -> Entries:
+    require_dense_fits(context, key)
+    array = np.asarray(source)
+    shape = (len(context.states), len(context.actions), len(context.states))
+    if array.shape != shape:
+        raise ValueError(
+            f"{key} has the shape {array.shape}, but the states and actions need {shape}."
+        )
+    possible = array.nonzero()
+    return np.array([*possible, array[possible]], float)
+
+
+def _rules_as_function(
+    rules: Mapping[Any, Any], context: BuildContext, key: str
+) -> Callable[[Any, Any], list[Any]]:
+    """Turn a rule for each action into a function from a pair to its next states.
+
+    A rule is `{"to": states}`, or `{"moves": steps}`, whose steps are added to an integer state and
+    stop at the smallest and the largest state.
+    """
     by_action = {}
     for action, rule in rules.items():
-        if (
-            not isinstance(rule, Mapping)
-            or len(rule) != 1
-            or not isinstance(next(iter(rule.values())), list | tuple | range)
-        ):
-            raise ValueError(f"{key}.{action} must be {{moves = [...]}} or {{to = [...]}}.")
-        validation.one_of(f"key in {key}.{action}", next(iter(rule)), ("moves", "to"))
-        if "moves" in rule and not isinstance(context.states[0], int):
-            raise ValueError(f"{key}.{action}.moves needs states that are integers.")
+        _check_rule(rule, context, f"{key}.{action}")
         by_action[context.actions[context.actions.position(action, f"{key}: ")]] = rule
     low, high = min(context.states), max(context.states)
 
@@ -80,85 +213,10 @@ def _by_rule(rules: Mapping[Any, Any], context: BuildContext, key: str) -> Any:
     return successors
 
 
-def _entries(
-    source: Any, context: BuildContext, key: str, column: str | None
-) -> Float[np.ndarray, "4 entries"]:
-    """The state, action, next state and number of each entry."""
-    if isinstance(source, Mapping):
-        source = _by_rule(source, context, key)
-    if callable(source):
-        entries = []
-        for s, a, state, action in acting_pairs(context):
-            given = source(state, action)
-            if isinstance(given, str) or not hasattr(given, "__iter__"):
-                given = [given]
-            pairs = given.items() if isinstance(given, Mapping) else ((after, 1) for after in given)
-            entries += [(s, a, _position(context, after, key), number) for after, number in pairs]
-        return np.array(entries, float).reshape(-1, 4).T
-    if is_table(source):
-        table = as_table(source, key)
-        table.allow_only(*KEYS, *filter(None, [column]))
-        table.texts(table.require("next_state"), context.end is not None)
-        state, action, after = key_columns(table, context)
-        numbers = table.numbers(table.require(column)) if column else np.ones(len(table))
-        row, s, a = spelt_out(state, action, context)
-        return np.array([s, a, np.where(after < 0, len(context.states), after)[row], numbers[row]])
-    require_dense_fits(context, key)
-    array, shape = (
-        np.asarray(source),
-        (len(context.states), len(context.actions), len(context.states)),
-    )
-    if array.shape != shape:
-        raise ValueError(
-            f"{key} has the shape {array.shape}, but the states and actions need {shape}."
-        )
-    return np.array([*array.nonzero(), array[array.nonzero()]], float)
-
-
-def read_slots(source: Any, context: BuildContext, key: str, column: str | None = None) -> Slots:
-    """`source` is a function from a pair to its successors, a table, an array, or rules by action."""
-    entries = _entries(source, context, key, column)
-    (s, a, after), numbers = entries[:3].astype(np.int64), entries[3]
-    allowed = np.asarray(context.space.allowed)
-    if column == "probability":
-        s, a, after, numbers = (x[numbers != 0] for x in (s, a, after, numbers))
-    for i in np.flatnonzero(~(np.isfinite(numbers) & (numbers > 0)))[:1].tolist():
-        raise ValueError(
-            f"{key} must be positive, and is {numbers[i]:g} for {pair_name(context, s[i], a[i])}."
-        )
-    slot = pd.Series(s).groupby(s * len(context.actions) + a).cumcount().to_numpy()
-    shape = (*allowed.shape, slot.max(initial=0) + 1)
-    if np.prod(shape) > MAX_SLOTS:
-        raise ValueError(
-            f"{key} lists up to {shape[2]:,} successors a pair, over the limit of {MAX_SLOTS:,} in all."
-        )
-    slots = Slots(np.zeros(shape, np.int32), np.zeros(shape, bool), np.zeros(shape))
-    slots.successor[s, a, slot], slots.real[s, a, slot], slots.number[s, a, slot] = (
-        after,
-        True,
-        numbers,
-    )
-    for state, action in np.argwhere(allowed & ~slots.real.any(-1))[:1].tolist():
-        raise ValueError(
-            f"{key} gives no next state for {pair_name(context, state, action)}. Give some, or "
-            "declare the state terminal or the action not allowed."
-        )
-    # Rows that are never used still have to be distributions.
-    unused = ~slots.real.any(-1)
-    slots.real[unused, 0], slots.number[unused, 0] = True, 1
-    if context.log is not None:
-        require_in_support(slots.matches(context) > 0, context, key)
-    return slots
-
-
-def require_in_support(
-    possible: Bool[np.ndarray, "transitions"], context: BuildContext, key: str
-) -> None:
-    log = context.log
-    assert log is not None
-    for row in np.flatnonzero(~possible)[:1].tolist():
-        raise ValueError(
-            f"{log.where(row)}: from {pair_name(context, log.state[row], log.action[row])}, the next "
-            f"state {successor_labels(context)[log.next_state[row]]!r} is outside the support that "
-            f"{key} declares."
-        )
+def _check_rule(rule: Any, context: BuildContext, key: str) -> None:
+    has_one_key = isinstance(rule, Mapping) and len(rule) == 1
+    if not has_one_key or not isinstance(next(iter(rule.values())), list | tuple | range):
+        raise ValueError(f"{key} must be {{moves = [...]}} or {{to = [...]}}.")
+    validation.one_of(f"key in {key}", next(iter(rule)), ("moves", "to"))
+    if "moves" in rule and not isinstance(context.states[0], int):
+        raise ValueError(f"{key}.moves needs states that are integers.")

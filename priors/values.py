@@ -1,4 +1,8 @@
-"""Declarations of priors on values. A number left out is set from the rewards' location and scale."""
+"""Declarations of priors on values, for Methods 2 and 3.
+
+Their NumPyro models are in `models/value_priors.py`. A number that is left out is set from the
+location and scale of the rewards, so that no default depends on their unit.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -12,8 +16,9 @@ from jaxtyping import Float
 from induct.data import validation
 from induct.models.value_priors import EmpiricalValuePrior, GaussianValuePrior, StageValuePrior
 from induct.priors.context import BuildContext
-from induct.priors.declaration import Declaration, from_settings
+from induct.priors.declaration import Declaration
 from induct.priors.lookups import as_table, is_table, require_dense_fits
+from induct.priors.toml_format import read_section
 
 # Directions with less than this share of the kernel's largest variance are left out.
 NEGLIGIBLE_VARIANCE = 1e-10
@@ -21,7 +26,20 @@ NEGLIGIBLE_VARIANCE = 1e-10
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GaussianValues(Declaration, section="value", kind="gaussian"):
-    """Q(s, a) ~ N(level, sd²), about one level ~ N(mean, level_sd²)."""
+    """Independent normal values about one common level. It is the default without a horizon.
+
+        level ~ N(mean, level_sd²),   Q(s, a) ~ N(level, sd²)
+
+    In TOML it is `kind = "gaussian"` under `[value]`.
+
+    Args:
+        mean: The prior mean of the level. By default a typical expected reward times the effective
+            horizon.
+        sd: The sd of each Q(s, a) about the level. By default twice the typical difference between
+            expected rewards.
+        level_sd: The sd of the level, which may be 0. By default that typical difference times the
+            effective horizon.
+    """
 
     mean: float | None = None
     sd: float | None = None
@@ -40,12 +58,23 @@ class GaussianValues(Declaration, section="value", kind="gaussian"):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GPValues(GaussianValues, section="value", kind="gp"):
-    """`GaussianValues` plus a Gaussian process over states, with a squared exponential kernel.
+    """Values that vary smoothly with features of the states, by a Gaussian process.
 
-    Attributes:
-        features: A table of `state` and numeric columns, a function of a state, or an array in the
-            order of the states. By default the labels themselves, which must then be integers.
-        length: The kernel's length scale. By default the features are standardised, and it is 1.
+        Q(s, a) ~ N(level + f(s), sd²),   f ~ GP(0, amplitude² K)
+        K(s, s') = exp(-‖x(s) - x(s')‖² / (2 length²))
+
+    In TOML it is `kind = "gp"` under `[value]`.
+
+    Args:
+        mean: As for `GaussianValues`.
+        sd: The sd of each Q(s, a) about level + f(s). By default the typical difference between
+            expected rewards.
+        level_sd: As for `GaussianValues`.
+        features: x(s), as a table of `state` and numeric columns, a function of a state, or an array
+            in the order of the states. By default the labels themselves, which must then be integers.
+        length: The kernel's length scale, in the features' unit. By default each feature is scaled
+            by its own sd.
+        amplitude: The sd of f. By default twice the typical difference between expected rewards.
     """
 
     features: Any = None
@@ -74,20 +103,26 @@ class GPValues(GaussianValues, section="value", kind="gp"):
 
     def build(self, context: BuildContext) -> GaussianValuePrior:
         require_dense_fits(context, "A Gaussian process over states")
-        features = self._features(context)
-        spread = features.std(0)
-        scaled = (features - features.mean(0)) / (self.length or np.where(spread > 0, spread, 1))
-        norms = (scaled**2).sum(1)
-        kernel = np.exp(scaled @ scaled.T - (norms[:, None] + norms) / 2)
-        variances, directions = np.linalg.eigh(kernel)
-        kept = variances > NEGLIGIBLE_VARIANCE * variances.max()
-        root = directions[:, kept] * np.sqrt(variances[kept])
+        root = _kernel_root(self._features(context), self.length)
         root = np.pad(root, ((0, context.space.n_states - len(root)), (0, 0)))
         return replace(super().build(context), amplitude=self.amplitude, root=jnp.asarray(root))
 
 
+def _kernel_root(
+    features: Float[np.ndarray, "states features"], length: float | None
+) -> Float[np.ndarray, "states rank"]:
+    """A low-rank factor of the squared exponential kernel matrix, with K ≈ root rootᵀ."""
+    sd = features.std(0)
+    scaled = (features - features.mean(0)) / (length or np.where(sd > 0, sd, 1))
+    squared_norms = (scaled**2).sum(1)
+    kernel = np.exp(scaled @ scaled.T - (squared_norms[:, None] + squared_norms) / 2)
+    variances, directions = np.linalg.eigh(kernel)
+    kept = variances > NEGLIGIBLE_VARIANCE * variances.max()
+    return directions[:, kept] * np.sqrt(variances[kept])
+
+
 def _read_features(source: Any, context: BuildContext) -> Float[np.ndarray, "states features"]:
-    """A table may list states that the log never reaches."""
+    """Read one row for each state. Rows for states that are not in the problem are ignored."""
     table = as_table(source, "value.features")
     key = table.require("state")
     columns = [table.numbers(column) for column in table.frame if column != key]
@@ -104,16 +139,22 @@ def _read_features(source: Any, context: BuildContext) -> Float[np.ndarray, "sta
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EmpiricalValues(Declaration, section="value", kind="empirical"):
-    """The paper's prior: a Gaussian fitted to Method 1b's draws, which uses the data twice.
+    """The value prior of the paper's Algorithm 2: a Gaussian fitted to Method 1b's draws of Q.
 
-    With `proposal_for` the fit only proposes, and the posterior is that of the prior given there.
+    As a prior it uses the data twice. It has no horizon, so it suits only Methods 2b and 3b.
+
+    In TOML it is `kind = "empirical"` under `[value]`.
+
+    Args:
+        proposal_for: A `GaussianValues` or a `GPValues`, or the TOML keys of one as a mapping. The
+            fit is then only a proposal, and importance weights correct it to this prior.
     """
 
     proposal_for: Any = None
 
     def __post_init__(self) -> None:
         if isinstance(self.proposal_for, Mapping):
-            declared = from_settings("value", self.proposal_for, Path())
+            declared = read_section("value", self.proposal_for, Path())
             object.__setattr__(self, "proposal_for", declared)
         if not isinstance(self.proposal_for, GaussianValues | None):
             raise ValueError(
@@ -121,12 +162,24 @@ class EmpiricalValues(Declaration, section="value", kind="empirical"):
             )
 
     def build(self, context: BuildContext) -> EmpiricalValuePrior:
-        return EmpiricalValuePrior(self.proposal_for and self.proposal_for.build(context))
+        target = None if self.proposal_for is None else self.proposal_for.build(context)
+        return EmpiricalValuePrior(target)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StageValues(Declaration, section="value", kind="stage"):
-    """Q_i(s, a) ~ N(R(s, a) + γ mean(V_i+1), sd²). By default sd follows the spread of V_i+1."""
+    """A prior on each stage's values given the next stage's. It is the default with a horizon.
+
+        Q_i(s, a) ~ N(R(s, a) + γ m(s, a), sd²)
+
+    Here m is the mean of the next stage's V over the pair's possible next states. The prior needs a
+    horizon, so it suits only Methods 2 and 3.
+
+    In TOML it is `kind = "stage"` under `[value]`.
+
+    Args:
+        sd: The sd of Q about that backup. By default it follows the spread of the next stage's V.
+    """
 
     sd: float | None = None
     positive = ("sd",)
