@@ -1,4 +1,9 @@
-"""Environments given as tables of outcomes. Importing this registers them with Gymnasium."""
+"""Tasks whose dynamics are known, each given as a table of outcomes.
+
+`induct.environment` loads any of them by name. The functions here also take their settings.
+Importing this package registers `induct/NChain-v0` with Gymnasium, and likewise `DoubleLoop`,
+`LavaLake`, `LavaLake5x7`, `Maze`, `RiverSwim` and `DeepSea`.
+"""
 
 from induct.environments.catalogue import CATALOGUE
 from induct.environments.chains import deepsea, doubleloop, nchain, random_mdp, riverswim

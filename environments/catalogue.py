@@ -1,4 +1,4 @@
-"""The environments that have names."""
+"""The built-in environments by name. Add one here to offer it to `environment`, `run` and the CLI."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,4 +19,7 @@ CATALOGUE: dict[str, Callable[..., Environment]] = {
     "random": random_mdp,
     "icu-sepsis": icu_sepsis,
 }
+"""The function that makes each built-in environment, by the name that `environment` takes."""
+
+# The environments whose first argument is a size, as in "riverswim:20".
 SIZED = ("nchain", "riverswim", "deepsea", "random")

@@ -1,4 +1,4 @@
-"""An environment from its name or its file."""
+"""Loading an environment from a name, a Gymnasium id, a map or a table of outcomes."""
 
 import os
 from pathlib import Path
@@ -19,10 +19,26 @@ OUTCOME_COLUMNS = ("state", "action", "probability", "next_state", "reward")
 
 
 def environment(source: Any, *, size: int | None = None) -> Environment:
-    """A built-in task by name, a Gymnasium id or environment, a table of outcomes, or a `.txt` map.
+    """Load a task whose dynamics are known.
 
-    A table has the columns `state, action, probability, next_state, reward[, terminated]`, and its
-    first row's state is the start. `size`, or a name such as "riverswim:20", sizes a chain.
+    Args:
+        source: One of the following.
+
+            - A built-in name: "nchain", "doubleloop", "lavalake", "lavalake-5x7", "maze",
+                "riverswim", "deepsea", "random" or "icu-sepsis". A size may follow, as in
+                "riverswim:20".
+            - A Gymnasium id or environment that has a table of outcomes, such as "FrozenLake-v1".
+            - A `.txt` or `.map` file with a map, as `induct.environments.grid` describes.
+            - A file or DataFrame of `state, action, probability, next_state, reward[, terminated]`.
+                The first row's state is the start, and a pair with no rows is not allowed.
+            - An `Environment`, which is returned as it is.
+        size: The size of "nchain", "riverswim", "deepsea" or "random".
+
+    Returns:
+        The task as a table of outcomes, which `simulate` and `run` take.
+
+    Raises:
+        ValueError: If the source is unknown or malformed, or has no table of outcomes.
     """
     loaded = load_environment(source, size)
     if not isinstance(loaded, Environment):
@@ -33,7 +49,7 @@ def environment(source: Any, *, size: int | None = None) -> Environment:
 
 
 def load_environment(source: Any, size: int | None = None) -> Environment | gymnasium.Env:
-    """As `environment`, or else a Gymnasium environment that has no table."""
+    """Do as `environment` does, but return a Gymnasium environment that has no table as it is."""
     name, _, suffix = source.partition(":") if isinstance(source, str) else ("", "", "")
     if name in CATALOGUE and suffix:
         size = validation.whole("The size", int(suffix) if suffix.isdigit() else suffix)
@@ -56,32 +72,42 @@ def load_environment(source: Any, size: int | None = None) -> Environment | gymn
         path = Path(source)
         if path.suffix.lower() in (".txt", ".map"):
             return grid(path.read_text(encoding="utf-8-sig"), name=path.name)
-    return _from_outcomes(read_table(source, "the outcomes"))
+    return _from_table(read_table(source, "the outcomes"))
 
 
-def _from_outcomes(table: Table) -> Environment:
-    state, action, chance, after, reward = map(table.require, OUTCOME_COLUMNS)
+def _from_table(table: Table) -> Environment:
+    """Check a user's table of outcomes, and rescale each pair's probabilities to sum to exactly 1."""
+    column = {name: table.require(name) for name in OUTCOME_COLUMNS}
     table.allow_only(*OUTCOME_COLUMNS, "terminated")
-    states = Labels.sorted("state", table.texts(state)[1] + table.texts(after)[1])
-    actions = Labels.sorted("action", table.texts(action)[1])
-    probability, ends = table.numbers(chance), table.find("terminated")
-    for row in np.flatnonzero((probability < 0) | (probability > 1))[:1].tolist():
+
+    def labels_in(name: str) -> list[str]:
+        return table.texts(column[name])[1]
+
+    states = Labels.sorted("state", labels_in("state") + labels_in("next_state"))
+    actions = Labels.sorted("action", labels_in("action"))
+    probability, terminated = table.numbers(column["probability"]), table.find("terminated")
+    if (out_of_range := (probability < 0) | (probability > 1)).any():
+        row = int(out_of_range.argmax())
         table.fail(row, f"the probability {probability[row]:g} is not from 0 to 1.")
-    origin, choice = table.positions(state, states), table.positions(action, actions)
-    total = np.bincount(origin * len(actions) + choice, probability)[origin * len(actions) + choice]
-    for row in np.flatnonzero(abs(total - 1) > validation.SUM_TOLERANCE)[:1].tolist():
+
+    state = table.positions(column["state"], states)
+    action = table.positions(column["action"], actions)
+    pair = state * len(actions) + action
+    total = np.bincount(pair, probability)[pair]
+    if (wrong_sum := abs(total - 1) > validation.SUM_TOLERANCE).any():
+        row = int(wrong_sum.argmax())
         table.fail(
             row,
-            f"the probabilities of state {states[origin[row]]!r} and action "
-            f"{actions[choice[row]]!r} sum to {total[row]:.6g}, not to 1.",
+            f"the probabilities of state {states[state[row]]!r} and action "
+            f"{actions[action[row]]!r} sum to {total[row]:.6g}, not to 1.",
         )
     outcomes = zip(
-        origin,
-        choice,
+        state,
+        action,
         probability / total,
-        table.positions(after, states),
-        table.numbers(reward),
-        np.zeros(len(table)) if ends is None else table.flags(ends),
+        table.positions(column["next_state"], states),
+        table.numbers(column["reward"]),
+        np.zeros(len(table)) if terminated is None else table.flags(terminated),
         strict=True,
     )
-    return Environment.from_outcomes(table.name, outcomes, states, actions, start=int(origin[0]))
+    return Environment.from_outcomes(table.name, outcomes, states, actions, start=int(state[0]))

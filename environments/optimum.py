@@ -1,4 +1,4 @@
-"""What is true of an environment, in float64: values, the optimal gain, and optimality gaps."""
+"""Exact solutions of an environment, in float64, against which policies and agents are scored."""
 
 import jax
 import jax.numpy as jnp
@@ -14,16 +14,23 @@ from induct.mdp.rows import Rows
 from induct.mdp.solvers import policy_value
 from induct.mdp.space import Space, uniform_over
 
+# Value iteration without a discount need not converge, so it gives up after this many sweeps.
 MAX_SWEEPS = 100_000
+# A test of convergence costs a backup of its own, so it is made only this often.
 SWEEPS_BETWEEN_CHECKS = 10
+# Differences below this count as converged. It is relative to the largest reward.
+TOLERANCE = 1e-11
+# Gains that still differ between states, and move by less than this, will never meet. It is relative
+# to the largest reward, and close to the rounding error of float64.
+STALL_TOLERANCE = 1e-14
 
 
 def _as_mdp(env: Environment) -> tuple[MDP, Space]:
-    """Terminated outcomes are left out of the kernel, which ends the return there."""
+    """The environment as a batch of one MDP. Terminated outcomes get no mass, which ends the return."""
     space = Space(jnp.asarray(env.allowed), jnp.asarray(np.ones(len(env.states), bool)))
-    goes_on = (env.probability * ~env.terminated).reshape(space.n_pairs, -1, 1)
+    continuing = (env.probability * ~env.terminated).reshape(space.n_pairs, -1, 1)
     successor = jnp.asarray(env.next_state.reshape(space.n_pairs, -1))
-    kernel = ListedKernel(space.n_states, successor, jnp.asarray(goes_on))
+    kernel = ListedKernel(space.n_states, successor, jnp.asarray(continuing))
     reward = jnp.asarray(env.expected_reward.reshape(-1, 1))
     return MDP(Rows.all(space), kernel, reward, jnp.asarray(np.zeros((1, 1)))), space
 
@@ -35,16 +42,17 @@ _policy_iteration = jax.jit(policy_iteration)
 def true_value(
     env: Environment, policy: Float[np.ndarray, "states actions"], discount: float
 ) -> Float[np.ndarray, "states"]:
-    """The policy's value in each state, with no time limit."""
+    """The policy's expected discounted return from each state, ignoring any time limit."""
     with jax.enable_x64(True):
+        mdp, _ = _as_mdp(env)
         weights = np.asarray(policy, float).reshape(-1, 1)
-        return np.asarray(_policy_value(_as_mdp(env)[0], weights, float(discount)))[:, 0]
+        return np.asarray(_policy_value(mdp, weights, float(discount)))[:, 0]
 
 
 def optimum(
     env: Environment, discount: float
 ) -> tuple[Float[np.ndarray, "states actions"], Float[np.ndarray, "states"]]:
-    """An optimal policy and its value, with no time limit."""
+    """An optimal policy and its value in each state, by policy iteration, ignoring any time limit."""
     with jax.enable_x64(True):
         mdp, space = _as_mdp(env)
         uniform = uniform_over(env.allowed)
@@ -54,63 +62,75 @@ def optimum(
         return np.asarray(policy).reshape(uniform.shape), np.asarray(values)[:, 0]
 
 
-class _Undiscounted:
-    """Backups at discount 1. Actions come first, since NumPy is slow to reduce a short last axis."""
+class _UndiscountedBellman:
+    """Bellman backups at discount 1. Actions come first, as NumPy is slow to reduce a short last axis."""
 
     def __init__(self, env: Environment) -> None:
-        n_states, n_actions, slots = env.probability.shape
-        chance, after = (
-            x.swapaxes(0, 1).ravel() for x in (env.probability * ~env.terminated, env.next_state)
-        )
-        row_starts = np.arange(0, chance.size + 1, slots)
-        self.transition = csr_array((chance, after, row_starts), (n_actions * n_states, n_states))
+        n_states, n_actions, n_slots = env.probability.shape
+        continuing = (env.probability * ~env.terminated).swapaxes(0, 1).ravel()
+        next_state = env.next_state.swapaxes(0, 1).ravel()
+        row_starts = np.arange(0, continuing.size + 1, n_slots)
+        shape = (n_actions * n_states, n_states)
+        self.transition = csr_array((continuing, next_state, row_starts), shape)
         self.reward = np.where(env.allowed, env.expected_reward, -np.inf).T.copy()
-        self.acting = env.allowed.any(1)
+        self.has_action = env.allowed.any(1)
 
     def q(self, values: Float[np.ndarray, "states"]) -> Float[np.ndarray, "actions states"]:
+        """R + P V, which is -inf for an action that is not allowed."""
         return self.reward + (self.transition @ values).reshape(self.reward.shape)
 
-    def best(self, values: Float[np.ndarray, "states"]) -> Float[np.ndarray, "states"]:
-        return np.where(self.acting, self.q(values).max(0), 0)
+    def max_q(self, values: Float[np.ndarray, "states"]) -> Float[np.ndarray, "states"]:
+        """The optimality backup, which is 0 in a state with no action."""
+        return np.where(self.has_action, self.q(values).max(0), 0)
 
 
 def gain_and_gaps(env: Environment) -> tuple[float, Float[np.ndarray, "states actions"]] | None:
-    """The best long-run reward per step, and what each pair gives up against it.
+    """Solve the average-reward problem by relative value iteration.
 
-    None if episodes end, or states differ in their optimal gain.
+    The optimal gain g and the bias h satisfy g + h(s) = max_a Q(s, a), where Q = R + P h. A pair's
+    optimality gap is max_b Q(s, b) - Q(s, a). The gaps of the steps taken sum to the expected regret,
+    up to a bounded term, with far less noise than the rewards have.
+
+    Returns:
+        The optimal reward per step in the long run, and the gap of each pair. None if episodes end,
+            states differ in their optimal gain, or the iteration does not converge.
     """
     if env.episodic:
         return None
-    backup, unit = _Undiscounted(env), abs(env.reward).max()
-    bias, before = np.zeros(len(env.states)), np.full(1, np.inf)
+    bellman, reward_scale = _UndiscountedBellman(env), abs(env.reward).max()
+    values, previous_gains = np.zeros(len(env.states)), np.full(1, np.inf)
     for _ in range(MAX_SWEEPS // SWEEPS_BETWEEN_CHECKS):
-        # Halving the steps makes the chain aperiodic, and leaves the gain and the gaps as they are.
+        # Iterate on (I + P) / 2, which is aperiodic. It has the same gain and gaps, and twice the bias.
         for _ in range(SWEEPS_BETWEEN_CHECKS):
-            bias = bias / 2 + backup.best(bias / 2)
-        bias -= bias[backup.acting].mean()
-        best = backup.best(bias / 2)
-        gains = (best - bias / 2)[backup.acting]
-        if np.ptp(gains) <= 1e-11 * unit:
-            return float(gains.mean()), np.where(env.allowed, (best - backup.q(bias / 2)).T, 0)
-        if abs(gains - before).max() <= 1e-14 * unit:
+            values = values / 2 + bellman.max_q(values / 2)
+        values -= values[bellman.has_action].mean()
+        bias = values / 2
+        max_q = bellman.max_q(bias)
+        gains = (max_q - bias)[bellman.has_action]
+        if np.ptp(gains) <= TOLERANCE * reward_scale:
+            return float(gains.mean()), np.where(env.allowed, (max_q - bellman.q(bias)).T, 0)
+        if abs(gains - previous_gains).max() <= STALL_TOLERANCE * reward_scale:
             return None
-        before = gains
+        previous_gains = gains
     return None
 
 
 def optimal_returns(env: Environment) -> Float[np.ndarray, "steps states"] | None:
-    """The best undiscounted return, by steps taken in the episode. None if it is not finite.
+    """The best expected undiscounted return that is left in an episode.
 
-    With no time limit there is one row, which holds at every step.
+    Returns:
+        A row for each number of steps already taken, from 0 to the time limit. With no time limit
+            there is one row, which holds at every step, or None if the return is not finite.
     """
-    backup, values = _Undiscounted(env), [np.zeros(len(env.states))]
+    bellman, values = _UndiscountedBellman(env), np.zeros(len(env.states))
     if env.time_limit is not None:
+        by_steps_left = [values]
         for _ in range(env.time_limit):
-            values.append(backup.best(values[-1]))
-        return np.array(values[::-1])
-    current = values[0]
+            by_steps_left.append(bellman.max_q(by_steps_left[-1]))
+        return np.array(by_steps_left[::-1])
+    tolerance = TOLERANCE * abs(env.reward).max()
     for _ in range(MAX_SWEEPS):
-        previous, current = current, backup.best(current)
-        if abs(current - previous).max() <= 1e-11 * abs(env.reward).max():
-            return current[None]
+        previous, values = values, bellman.max_q(values)
+        if abs(values - previous).max() <= tolerance:
+            return values[None]
     return None

@@ -7,12 +7,15 @@ from jaxtyping import Float
 
 from induct.environments.tabular import Environment
 
+# The two terminal states, which come after the patient states.
 DEATH, SURVIVAL = 713, 714
 # The package's last state only follows these two, and no episode needs it.
 N_STATES = 715
+N_ACTIONS = 25
 
 
-def _array(name: str) -> np.ndarray:
+def _load_array(name: str) -> np.ndarray:
+    """Read one of the package's arrays, without importing the package."""
     try:
         path = metadata.distribution("icu-sepsis").locate_file(
             "icu_sepsis/envs/assets/dynamics.npz"
@@ -24,17 +27,35 @@ def _array(name: str) -> np.ndarray:
 
 
 def icu_sepsis() -> Environment:
-    """713 patient states and 25 treatments. Survival pays 1, so a value at discount 1 is its chance."""
-    transition = _array("tx_mat")[:DEATH]
-    s, a, after = transition.nonzero()
-    outcomes = np.column_stack(
-        [s, a, transition[s, a, after], after, after == SURVIVAL, after >= DEATH]
-    )
+    """Make ICU-Sepsis (Choudhary, Gupta and Thomas), a model of treating sepsis in intensive care.
+
+    There are 713 patient states and 25 treatments. An episode ends in death (state 713) or in
+    survival (state 714), which pays 1. So a value at discount 1 is the probability of survival.
+
+    Returns:
+        An episodic task.
+
+    Raises:
+        ValueError: If the package `icu-sepsis`, which holds the data, is not installed.
+    """
+    transition = _load_array("tx_mat")[:DEATH]
+    s, a, next_state = transition.nonzero()
+    reward, terminated = next_state == SURVIVAL, next_state >= DEATH
+    outcomes = np.column_stack([s, a, transition[s, a, next_state], next_state, reward, terminated])
     return Environment.from_outcomes(
-        "icu-sepsis", outcomes, range(N_STATES), range(25), start=_array("d_0")
+        "icu-sepsis", outcomes, range(N_STATES), range(N_ACTIONS), start=_load_array("d_0")
     )
 
 
 def clinicians() -> Float[np.ndarray, "states actions"]:
-    """The policy that the package estimated from clinicians' decisions."""
-    return _array("expert_policy") * (np.arange(N_STATES) < DEATH)[:, None]
+    """Load the policy that ICU-Sepsis's authors estimated from clinicians' decisions.
+
+    Returns:
+        The probability of each treatment in each state of `icu_sepsis`. The rows of the two terminal
+            states are 0.
+
+    Raises:
+        ValueError: If the package `icu-sepsis` is not installed.
+    """
+    is_patient_state = np.arange(N_STATES) < DEATH
+    return _load_array("expert_policy") * is_patient_state[:, None]

@@ -1,4 +1,4 @@
-"""An environment whose outcomes are all listed."""
+"""`Environment`: a task given by a table of all its outcomes."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,8 +11,13 @@ from jaxtyping import Bool, Float, Int
 from induct.data.labels import Label
 from induct.mdp.space import Space
 
+# How far from 1 a pair's probabilities may sum, which allows for tables stored in float32.
+ROW_SUM_TOLERANCE = 1e-5
+
 
 class Outcome(NamedTuple):
+    """One possible result of taking an action in a state. States and actions are positions."""
+
     state: int
     action: int
     probability: float
@@ -23,13 +28,28 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Environment:
-    """Each pair has the same number of outcome slots; unused ones have probability 0.
+    """A task with finitely many states and actions, whose outcomes are all listed.
 
-    After a terminated outcome, or `time_limit` steps, the next episode begins from `start`.
-    A pair with no outcomes is an action that is not allowed.
+    Get one from `induct.environment`, or make your own with `from_outcomes`. Every pair has the same
+    number of slots for outcomes, and an unused slot has probability 0. A pair with no outcomes is an
+    action that is not allowed. After a terminated outcome, or `time_limit` steps, the next episode
+    begins from `start`.
 
-    Attributes:
-        cells: The (row, column) of each state, where states lie on a map.
+    Args:
+        name: The name shown in results and plots.
+        states: The states' labels. The arrays refer to a state by its position here.
+        actions: The actions' labels.
+        probability: The probability of each outcome of each pair.
+        next_state: The state that each outcome leads to.
+        reward: The reward of each outcome.
+        terminated: Whether each outcome ends the episode.
+        start: The probability that an episode starts in each state.
+        time_limit: The number of steps after which an episode is cut off. By default there is none.
+        cells: The (row, column) of each state, if the states lie on a map. `plot_grid` uses it.
+
+    Raises:
+        ValueError: If a pair's probabilities do not sum to 1, or a state can be reached and has no
+            outcomes.
     """
 
     name: str
@@ -55,43 +75,52 @@ class Environment:
         time_limit: int | None = None,
         cells: Int[np.ndarray, "states 2"] | None = None,
     ) -> "Environment":
-        """From tuples laid out as `Outcome`, with states and actions given by position."""
+        """Make an environment from a list of its outcomes.
+
+        Args:
+            name: The name shown in results and plots.
+            outcomes: Tuples of `(state, action, probability, next_state, reward[, terminated])`, or
+                an array with those six columns. States and actions are given by position.
+            states: The states' labels.
+            actions: The actions' labels.
+            start: The position of the first state, or the probability of each state.
+            time_limit: The number of steps after which an episode is cut off.
+            cells: The (row, column) of each state, if the states lie on a map.
+
+        Returns:
+            The environment. Each pair keeps its outcomes in the order given, less those of
+                probability 0.
+        """
         if not isinstance(outcomes, np.ndarray):
             outcomes = np.array([Outcome(*outcome) for outcome in outcomes], float)
-        listed = outcomes[outcomes[:, 2] > 0]
-        pair = (listed[:, 0] * len(actions) + listed[:, 1]).astype(int)
-        order = np.argsort(pair, kind="stable")
-        listed, pair = listed[order], pair[order]
-        slot = np.arange(len(pair)) - np.searchsorted(pair, pair)
-        columns = np.zeros((4, len(states) * len(actions), slot.max() + 1))
-        columns[:, pair, slot] = listed[:, 2:].T
-        probability, next_state, reward, terminated = columns.reshape(
-            4, len(states), len(actions), -1
-        )
-        first = (np.arange(len(states)) == start) * 1.0 if isinstance(start, int) else start
+        probability, next_state, reward, terminated = _pack(outcomes, len(states), len(actions))
+        if isinstance(start, int):
+            start = (np.arange(len(states)) == start).astype(float)
         return cls(
-            name,
-            list(states),
-            list(actions),
-            probability,
-            next_state.astype(np.int32),
-            reward,
-            terminated > 0,
-            first,
-            time_limit,
-            cells,
+            name=name,
+            states=list(states),
+            actions=list(actions),
+            probability=probability,
+            next_state=next_state.astype(np.int32),
+            reward=reward,
+            terminated=terminated > 0,
+            start=start,
+            time_limit=time_limit,
+            cells=cells,
         )
 
     def __post_init__(self) -> None:
         total = self.probability.sum(-1)
-        for s, a in np.argwhere((total > 0) & (abs(total - 1) > 1e-5))[:1].tolist():
+        if len(wrong_sum := np.argwhere((total > 0) & (abs(total - 1) > ROW_SUM_TOLERANCE))):
+            s, a = wrong_sum[0].tolist()
             raise ValueError(
                 f"In {self.name}, the probabilities of state {self.states[s]!r} and action "
                 f"{self.actions[a]!r} sum to {total[s, a]:.6g}, not to 1."
             )
-        for s in np.flatnonzero(self.entered & ~self.allowed.any(1))[:1].tolist():
+        if (dead_end := self.entered & ~self.allowed.any(1)).any():
+            state = self.states[int(dead_end.argmax())]
             raise ValueError(
-                f"In {self.name}, state {self.states[s]!r} can be reached but has no outcomes. "
+                f"In {self.name}, state {state!r} can be reached but has no outcomes. "
                 "List them, or mark the outcomes that lead there as terminated."
             )
 
@@ -100,6 +129,7 @@ class Environment:
 
     @property
     def allowed(self) -> Bool[np.ndarray, "states actions"]:
+        """Whether each action may be taken in each state."""
         return np.asarray(self.probability.sum(-1) > 0)
 
     @property
@@ -111,17 +141,40 @@ class Environment:
 
     @property
     def terminates(self) -> bool:
+        """Whether any outcome ends an episode."""
         return bool(self.terminated.any())
 
     @property
     def episodic(self) -> bool:
+        """Whether episodes end, by termination or by the time limit."""
         return self.terminates or self.time_limit is not None
 
     @property
     def expected_reward(self) -> Float[np.ndarray, "states actions"]:
+        """The expected reward of each pair."""
         return (self.probability * self.reward).sum(-1)
 
     def agent_space(self) -> Space:
-        """What an agent is told: these states and, if episodes terminate, a terminal one last."""
+        """Describe the states and actions as an agent sees them.
+
+        Returns:
+            The allowed actions of each state. If episodes terminate, one more state comes last. It
+                has no action, and every terminated outcome leads to it.
+        """
         allowed = np.pad(self.allowed, ((0, int(self.terminates)), (0, 0)))
         return Space(jnp.asarray(allowed), jnp.asarray(np.ones(len(allowed), bool)))
+
+
+def _pack(
+    outcomes: Float[np.ndarray, "outcomes 6"], n_states: int, n_actions: int
+) -> Float[np.ndarray, "4 states actions slots"]:
+    """Put each possible outcome's probability, next state, reward and flag in a slot of its pair."""
+    possible = outcomes[outcomes[:, 2] > 0]
+    pair = (possible[:, 0] * n_actions + possible[:, 1]).astype(int)
+    order = np.argsort(pair, kind="stable")
+    possible, pair = possible[order], pair[order]
+    first_of_pair = np.searchsorted(pair, pair)
+    slot = np.arange(len(pair)) - first_of_pair
+    columns = np.zeros((4, n_states * n_actions, slot.max() + 1))
+    columns[:, pair, slot] = possible[:, 2:].T
+    return columns.reshape(4, n_states, n_actions, -1)
