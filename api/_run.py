@@ -7,46 +7,22 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from jaxtyping import Int
 
 from induct.data import validation
 from induct.data.netcdf import result_attributes, write_netcdf
-from induct.environments.gym import name_of
 from induct.environments.load import load_environment
-from induct.environments.tabular import Environment
-from induct.experiments.agent_setup import describe_agent, precision_for, set_up_in_environment
-from induct.experiments.checkpoints import Checkpoints, fingerprint
+from induct.experiments.agent_setup import precision_for
+from induct.experiments.runner import Experiment
 from induct.experiments.schedule import recorded_steps
-from induct.experiments.stepwise import run_stepwise
-from induct.experiments.sweep import fingerprint_of, sweep
 from induct.inference.progress import progress_bar
 
+# The compiled loop counts steps in int32.
 MAX_RUN_STEPS = 2 * 10**9
+# These bound the size of the result, which has a number for each seed and recorded step.
 MAX_SEEDS = 100_000
+MAX_RECORDS = 10**6
 RESULTS_FILE = "results.nc"
-
-
-def _named(agents: Any) -> dict[str, Any]:
-    if isinstance(agents, Mapping):
-        named = {str(name): agent for name, agent in agents.items()}
-    else:
-        listed = list(agents) if isinstance(agents, list | tuple) else [agents]
-        named = {a if isinstance(a, str) else type(a).__name__: a for a in listed}
-        if len(named) < len(listed):
-            raise ValueError("Two agents have the same name. To name them, pass a dict.")
-    if not named:
-        raise ValueError("There is no agent to run.")
-    return named
-
-
-def _seeds(seeds: int | Iterable[int], first: int) -> list[int]:
-    if not isinstance(seeds, Iterable):
-        seeds = range(
-            validation.seed(first), first + validation.whole("seeds", seeds, 1, MAX_SEEDS)
-        )
-    listed = [validation.seed(seed) for seed in seeds]
-    if not listed or len(set(listed)) < len(listed):
-        raise ValueError("seeds must be a number, or a list of different seeds.")
-    return listed
 
 
 def run(
@@ -66,64 +42,102 @@ def run(
     scheduler: str | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
-    """Runs each agent once for each seed.
+    """Let agents learn in an environment, once for each seed, and record their reward and regret.
+
+    If the environment has a table of outcomes, the whole loop is compiled and seeds run on all cores.
+    Otherwise it is stepped from Python, and `known_rewards`, `keep_policies` and `scheduler` cannot
+    be used. With the same settings and device, a seed gives the same run whatever runs beside it.
+
+    On a task that never ends, regret is the sum of the optimality gaps of the steps taken. On an
+    episodic task it is the optimal return of each episode begun, less the reward received and the
+    best still to come. It is left out if there is no table, if states differ in their optimal gain,
+    or if the optimal return is not finite.
 
     Args:
-        env: Anything that `environment` takes, or any Gymnasium environment with discrete spaces.
-        agents: A name or an agent, a list of them, or a dict that names them.
-        seeds: How many, counting from `seed`, or a list.
-        replan: "triangular" for steps k(k + 1) / 2, or an interval; by default the agent's own.
-        known_rewards: Tell the agents the expected reward of each (s, a).
-        records: About how many steps to record, or a list of them.
-        keep_policies: Record the policy at each of them, not only the last.
-        out: A folder for results.nc, and for the runs as they finish, from which a call resumes.
-        scheduler: The address of a Dask scheduler to run on; by default, this machine's cores.
+        env: Anything that `environment` takes, or any Gymnasium environment whose spaces are
+            Discrete or Tuples of Discrete.
+        agents: A name or an agent, a list of them, or a dict from a label to each. The names are
+            "bbi", "bbi-coupled", "bbi-paper", "psrl", "vdqn", "bql", "iibac" and "iibac-paper".
+        steps: The length of each run.
+        seeds: The number of runs of each agent, or a list of their seeds.
+        prior: Anything that `fit` takes as a prior, for the agents that keep a belief over MDPs. By
+            default the paper's for "bbi-paper" and "iibac-paper", and the default prior for the others.
+        discount: The discount that the agents plan with. It must be above 0 and below 1. The
+            recorded reward and regret are not discounted.
+        replan: "triangular" to replan at steps k(k + 1) / 2, or an interval in steps. By default
+            each agent's own schedule.
+        known_rewards: Whether to tell the agents the expected reward of each pair, in place of the
+            prior on rewards.
+        seed: The first seed, if `seeds` is a number. The others follow it.
+        records: About how many steps to record, or a list of them. The last step is always recorded.
+        keep_policies: Whether to record the policy at each recorded step, and not only the last.
+        out: A folder for `results.nc`, and for each run as it finishes. If the call is interrupted,
+            the same call resumes from there.
+        scheduler: The address of a Dask scheduler whose workers have induct installed. By default
+            the runs use this machine's cores.
+        progress: Whether a long call shows a progress bar in a terminal or a notebook.
 
     Returns:
-        `cumulative_reward` and, where it is defined, `regret`, by agent, seed and step; and the
-        last `policy` of each run.
+        A dataset with `cumulative_reward` and `regret` by agent, seed and step, and `policy` by agent,
+            seed, state and action. With `keep_policies`, `policy` is by step too. The attribute
+            `optimal_gain` is the best reward per step in the long run, where that is defined.
+
+    Raises:
+        ValueError: If an argument is wrong, the prior rules out an outcome of the environment, or
+            `out` holds runs with other settings.
+        TypeError: If an agent does not follow the `Agent` protocol.
+        InferenceError: If an agent's sampler diverges, or its policy is no distribution.
+        ConnectionError: If no scheduler answers at the address.
     """
-    loaded, named, listed = load_environment(env), _named(agents), _seeds(seeds, seed)
-    steps = validation.whole("steps", steps, 1, MAX_RUN_STEPS)
-    if isinstance(records, Iterable):
-        recorded = np.union1d(
-            [validation.whole("A recorded step", step, 1, steps) for step in records], [steps]
-        )
-    else:
-        recorded = recorded_steps(steps, validation.whole("records", records, 1, 10**6))
-    options: dict[str, Any] = {"prior": prior, "discount": discount, "replan": replan}
-    settings = {
-        "environment": loaded.name if isinstance(loaded, Environment) else name_of(loaded),
-        "steps": steps,
-        "seed": listed[0],
-        "seeds": listed,
-        "discount": discount,
-        "known_rewards": known_rewards,
-        "agents": {name: describe_agent(agent, prior, replan) for name, agent in named.items()},
-    }
+    experiment = Experiment(
+        env=load_environment(env),
+        agents=_agents_by_label(agents),
+        seeds=_seed_list(seeds, seed),
+        records=_steps_to_record(records, validation.whole("steps", steps, 1, MAX_RUN_STEPS)),
+        prior=prior,
+        discount=discount,
+        replan=replan,
+        known_rewards=known_rewards,
+        keep_policies=keep_policies,
+    )
+    settings = experiment.settings
     folder = None if out is None else Path(out)
-    identity = settings | {"records": fingerprint(recorded), "keep_policies": keep_policies}
-    total = steps * len(listed) * len(named)
-    with precision_for(prior), progress_bar(total, " steps", progress) as advance:
-        if isinstance(loaded, Environment):
-            setups = {
-                name: set_up_in_environment(loaded, agent, known_rewards, **options)
-                for name, agent in named.items()
-            }
-            checkpoints = Checkpoints(folder, identity | {"tables": fingerprint_of(loaded, setups)})
-            results = sweep(
-                loaded, setups, listed, recorded, keep_policies, checkpoints, scheduler, advance
-            )
-        elif known_rewards or keep_policies or scheduler:
-            raise ValueError(
-                f"{name_of(loaded)} has no table of outcomes, which known_rewards, keep_policies "
-                "and scheduler need."
-            )
-        else:
-            results = run_stepwise(
-                loaded, named, listed, recorded, options, Checkpoints(folder, identity), advance
-            )
+    total_steps = experiment.steps * len(experiment.seeds) * len(experiment.agents)
+    with precision_for(prior), progress_bar(total_steps, " steps", progress) as on_progress:
+        results = experiment.run(folder, scheduler, on_progress)
     results = results.assign_attrs(result_attributes("run", settings))
     if folder is not None:
         write_netcdf(results, folder / RESULTS_FILE)
     return results
+
+
+def _agents_by_label(agents: Any) -> dict[str, Any]:
+    """Label each agent by its key in a mapping, or else by its name or the name of its class."""
+    if isinstance(agents, Mapping):
+        labelled = {str(label): agent for label, agent in agents.items()}
+    else:
+        listed = list(agents) if isinstance(agents, list | tuple) else [agents]
+        labelled = {a if isinstance(a, str) else type(a).__name__: a for a in listed}
+        if len(labelled) < len(listed):
+            raise ValueError("Two agents have the same name. To name them, pass a dict.")
+    if not labelled:
+        raise ValueError("There is no agent to run.")
+    return labelled
+
+
+def _seed_list(seeds: int | Iterable[int], first: int) -> list[int]:
+    if not isinstance(seeds, Iterable):
+        seeds = range(
+            validation.seed(first), first + validation.whole("seeds", seeds, 1, MAX_SEEDS)
+        )
+    listed = [validation.seed(seed) for seed in seeds]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError("seeds must be a number, or a list of different seeds.")
+    return listed
+
+
+def _steps_to_record(records: int | Iterable[int], steps: int) -> Int[np.ndarray, "records"]:
+    if isinstance(records, Iterable):
+        listed = [validation.whole("A recorded step", step, 1, steps) for step in records]
+        return np.union1d(listed, [steps])
+    return recorded_steps(steps, validation.whole("records", records, 1, MAX_RECORDS))

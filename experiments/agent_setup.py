@@ -1,4 +1,4 @@
-"""Agents by name, and the task that each is given."""
+"""Preparing an agent to run: looking up its name, building its prior, and choosing its schedule."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -20,10 +20,19 @@ from induct.inference.parallel import in_float64
 from induct.mdp.space import Space
 from induct.priors.context import BuildContext
 from induct.priors.prior import Prior, as_prior
+from induct.priors.structure import Structure
 
 
 @dataclass(frozen=True)
 class AgentSetup:
+    """An agent that is ready to run.
+
+    Attributes:
+        agent: The agent, as a pytree that can pass through `jit`.
+        task: What it is told, including its built prior.
+        replan: When it replans.
+    """
+
     agent: Agent
     task: Task
     replan: Replan
@@ -37,14 +46,16 @@ def prior_for(agent: Agent | str, prior: Any) -> Prior:
 
 
 def precision_for(prior: Any) -> AbstractContextManager:
-    """Agents run in float32, except on a user's own model, which `evaluate` runs in float64.
+    """Set JAX's precision for agents under this prior: float64 if it has a user's NumPyro model.
 
-    JAX fails on a NumPy array that compiled programs have captured in both precisions.
+    Agents otherwise keep the caller's precision, which is float32 by default. `evaluate` runs a user's
+    model in float64, and JAX fails on a NumPy array that compiled programs captured in both.
     """
     return jax.enable_x64(as_prior(prior).has_user_code or in_float64())
 
 
-def _resolved(agent: Agent | str) -> Agent:
+def _as_agent(agent: Agent | str) -> Agent:
+    """Look up an agent by name, or check that an object follows the protocol."""
     if isinstance(agent, str):
         agent = AGENTS[validation.one_of("agent", agent, AGENTS)].agent
     for method in ("init", "observe", "replan"):
@@ -56,13 +67,12 @@ def _resolved(agent: Agent | str) -> Agent:
 
 
 def _schedule(agent: Agent, replan: Any) -> Replan:
+    """The schedule that was given, or else the agent's own, or else the paper's."""
     if replan is None:
         replan = getattr(agent, "replan_every", None) or "triangular"
-    return (
-        "triangular"
-        if replan == "triangular"
-        else validation.whole("replan (or 'triangular')", replan)
-    )
+    if replan == "triangular":
+        return "triangular"
+    return validation.whole("replan (or 'triangular')", replan)
 
 
 def set_up_agent(
@@ -77,33 +87,68 @@ def set_up_agent(
     width: int,
     known_rewards: Float[np.ndarray, "states actions"] | None = None,
 ) -> AgentSetup:
-    """`space` may have one state more than there are labels: the terminal one."""
+    """Check an agent's settings, and build its task.
+
+    Args:
+        agent: A name or an agent.
+        states: The states' labels.
+        actions: The actions' labels.
+        space: The allowed actions. It may have one state more than the labels, the terminal one.
+        prior: Anything that `as_prior` takes. None gives the prior that goes with the agent's name.
+        discount: Below 1.
+        replan: "triangular", an interval in steps, or None for the agent's own schedule.
+        width: The number of distinct next states of one pair that the agent's statistics can hold.
+        known_rewards: The expected rewards, to use in place of the prior on rewards.
+
+    Raises:
+        TypeError: If `agent` does not follow the protocol.
+        ValueError: If a setting is wrong, or the prior does not fit the labels.
+    """
     declared = prior_for(agent, prior)
-    agent = _resolved(agent)
+    agent = _as_agent(agent)
     if validation.discount(discount) == 1:
         raise ValueError("An agent needs a discount below 1: a drawn MDP may never end.")
-    end = len(states) if space.n_states > len(states) else None
     if declared.structure.allowed is not None:
-        allowed = np.array(space.allowed)
-        allowed[: len(states)] &= declared.structure.allowed_actions(
-            states, actions, allowed[: len(states)].sum(1) == 0
-        )
-        for s in np.flatnonzero(np.asarray(space.allowed).any(1) & ~allowed.any(1))[:1].tolist():
-            raise ValueError(
-                f"structure.allowed leaves no action of the environment in state {states[s]!r}."
-            )
-        space = replace(space, allowed=jnp.asarray(allowed))
+        space = _restrict_actions(space, declared.structure, states, actions)
     if known_rewards is not None:
         declared = declared.with_known_rewards(known_rewards)
-    context = BuildContext(states, actions, space, end, None)
-    built = declared.build(context)
-    task = Task(space, float(discount), built, width, declared.build_value_model(context))
+    end = len(states) if space.n_states > len(states) else None
+    context = BuildContext(states, actions, space, end=end, log=None)
+    task = Task(
+        space=space,
+        discount=float(discount),
+        prior=declared.build(context),
+        width=width,
+        value_model=declared.build_value_model(context),
+    )
     return AgentSetup(as_pytree(agent), task, _schedule(agent, replan))
+
+
+def _restrict_actions(space: Space, structure: Structure, states: Labels, actions: Labels) -> Space:
+    """Keep only the actions that both the environment and the declared structure allow."""
+    allowed = np.array(space.allowed)
+    had_action = allowed.any(1)
+    terminal = ~had_action[: len(states)]
+    allowed[: len(states)] &= structure.allowed_actions(states, actions, terminal)
+    if (stuck := had_action & ~allowed.any(1)).any():
+        state = states[int(stuck.argmax())]
+        raise ValueError(
+            f"structure.allowed leaves no action of the environment in state {state!r}."
+        )
+    return replace(space, allowed=jnp.asarray(allowed))
 
 
 def set_up_in_environment(
     env: Environment, agent: Agent | str, known_rewards: bool, **options: Any
 ) -> AgentSetup:
+    """Set up an agent for a tabular environment, and check that its prior allows every outcome.
+
+    Args:
+        env: The environment.
+        agent: A name or an agent.
+        known_rewards: Whether the agent is told the expected reward of each pair.
+        **options: `prior`, `discount` and `replan`, as for `set_up_agent`.
+    """
     states, actions = Labels("state", env.states), Labels("action", env.actions)
     setup = set_up_agent(
         agent,
@@ -114,25 +159,22 @@ def set_up_in_environment(
         known_rewards=env.expected_reward if known_rewards else None,
         **options,
     )
-    usable = np.asarray(setup.task.space.allowed)[: len(states), :, None]
-    s, a, _ = at = np.nonzero((env.probability > 0) & usable)
-    after = np.where(env.terminated[at], len(states), env.next_state[at])
-    SupportCheck.of(setup.task, states, actions).require_all(
-        np.column_stack([s, a, env.reward[at], after])
-    )
+    allowed = np.asarray(setup.task.space.allowed)[: len(states), :, None]
+    possible = np.nonzero((env.probability > 0) & allowed)
+    state, action, _ = possible
+    next_state = np.where(env.terminated[possible], len(states), env.next_state[possible])
+    outcomes = np.column_stack([state, action, env.reward[possible], next_state])
+    SupportCheck.of(setup.task, states, actions).require_all(outcomes)
     return setup
 
 
 def describe_agent(agent: Agent | str, prior: Any, replan: Any) -> dict[str, Any]:
-    resolved = _resolved(agent)
+    """Describe an agent, its schedule and its prior as JSON, in the same words in every process."""
+    instance = _as_agent(agent)
     # The default repr holds an address, which differs in every process.
-    shown = (
-        type(resolved).__qualname__
-        if type(resolved).__repr__ is object.__repr__
-        else repr(resolved)
-    )
+    has_default_repr = type(instance).__repr__ is object.__repr__
     return {
-        "agent": shown,
-        "replan": _schedule(resolved, replan),
+        "agent": type(instance).__qualname__ if has_default_repr else repr(instance),
+        "replan": _schedule(instance, replan),
         "prior": repr(prior_for(agent, prior)),
     }

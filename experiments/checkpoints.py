@@ -1,4 +1,4 @@
-"""The finished jobs of a sweep, kept in a folder so that it can be taken up again."""
+"""Saving each run as it finishes, so that an interrupted sweep can resume."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from induct.data.files import atomic_write
 
 
 def fingerprint(arrays: Any) -> str:
-    """Tells apart tables and priors that print alike."""
+    """Hash the numbers in a pytree, to tell apart environments and priors that print alike."""
     digest = hashlib.sha256()
     for leaf in jax.tree.leaves(arrays):
         digest.update(np.ascontiguousarray(leaf).tobytes())
@@ -21,32 +21,44 @@ def fingerprint(arrays: Any) -> str:
 
 
 class Checkpoints:
-    """With no folder, nothing is kept."""
+    """The finished runs of one sweep, each as a list of arrays under a name.
+
+    Args:
+        folder: The sweep's folder. Runs go in its subfolder `checkpoints`. If None, nothing is kept.
+        settings: All that determines the results, as JSON. The first call writes them to
+            `settings.json`, and later calls must match.
+
+    Raises:
+        ValueError: If the folder holds a sweep with other settings.
+    """
 
     def __init__(self, folder: Path | None, settings: Mapping[str, Any]) -> None:
-        self.folder = folder and folder / "checkpoints"
+        self.folder = None if folder is None else folder / "checkpoints"
         if self.folder is None:
             return
-        record, wanted = self.folder / "settings.json", json.loads(json.dumps(settings))
-        if not record.exists():
-            with atomic_write(record) as scratch:
+        path = self.folder / "settings.json"
+        # The round trip turns tuples into lists, as they will be when they are read back.
+        wanted = json.loads(json.dumps(settings))
+        if not path.exists():
+            with atomic_write(path) as scratch:
                 scratch.write_text(json.dumps(wanted, indent=1))
-        found = json.loads(record.read_text())
-        if differing := sorted(
-            key for key in {*found, *wanted} if found.get(key) != wanted.get(key)
-        ):
+        found = json.loads(path.read_text())
+        differing = sorted(key for key in {*found, *wanted} if found.get(key) != wanted.get(key))
+        if differing:
             raise ValueError(
-                f"{folder} holds a sweep with other settings ({', '.join(differing)}; see {record}). "
+                f"{folder} holds a sweep with other settings ({', '.join(differing)}; see {path}). "
                 "Choose another folder, or delete that one."
             )
 
     def load(self, name: str) -> list[np.ndarray] | None:
+        """The arrays saved under this name, in their order, or None if there are none."""
         if self.folder is None or not (path := self.folder / f"{name}.npz").exists():
             return None
         with np.load(path) as arrays:
             return list(arrays.values())
 
     def save(self, name: str, arrays: Sequence[np.ndarray]) -> None:
+        """Save a run. If the process is killed meanwhile, no partial file has its name."""
         if self.folder is not None:
             with atomic_write(self.folder / f"{name}.npz") as scratch:
                 np.savez_compressed(scratch, *arrays)

@@ -3,13 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+# How long a wrong address, or a scheduler that is still starting, is waited for.
 CONNECT_SECONDS = 15
 
 
 def on_cluster(
     address: str, work: Callable[[Any], Any], jobs: Sequence[Any]
 ) -> Iterator[tuple[Any, Any]]:
-    """Each job with its result, as they finish."""
+    """Run `work(job)` for each job on a cluster, and yield each job with its result as it finishes.
+
+    Raises:
+        ValueError: If Dask is not installed.
+        ConnectionError: If no scheduler answers at `address`.
+    """
     try:
         from distributed import Client, as_completed
     except ImportError:

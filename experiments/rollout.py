@@ -1,4 +1,4 @@
-"""A fixed policy's transitions in an environment."""
+"""Simulating a fixed policy in an environment, and turning its steps into a `Log`."""
 
 from functools import partial
 
@@ -11,7 +11,9 @@ from induct.data.log import Log
 from induct.environments.tabular import Environment
 from induct.experiments.simulator import Simulator, SimulatorState
 
-BLOCK = 2**16
+# Steps are simulated in blocks of one size, so that any number of them needs one compilation. A
+# larger block means fewer calls, but more steps wasted after the last wanted episode.
+MIN_BLOCK_STEPS = 2**16
 
 
 @jax.jit
@@ -24,14 +26,17 @@ def _walk(
     seed: Array,
     simulator: Simulator,
     policy: Array,
-    at: SimulatorState,
+    position: SimulatorState,
     time: Array,
-    n: Array,
+    length: Array,
     capacity: int,
 ) -> tuple[SimulatorState, Array]:
+    """`Simulator.walk` for one run. Returns its new position and its outcomes in order."""
     key = jax.random.split(jax.random.key(seed))[1]
-    keys, edges, at = jax.tree.map(lambda x: x[None], (key, simulator.edges(policy), at))
-    return jax.tree.map(lambda x: x[0], simulator.walk(keys, edges, at, time, n, capacity)[:2])
+    one_run = jax.tree.map(lambda x: x[None], (key, simulator.edges(policy), position))
+    keys, edges, positions = one_run
+    positions, outcomes, _ = simulator.walk(keys, edges, positions, time, length, capacity)
+    return jax.tree.map(lambda x: x[0], (positions, outcomes))
 
 
 def roll_out(
@@ -41,27 +46,40 @@ def roll_out(
     episodes: int | None,
     seed: int,
 ) -> tuple[Int[np.ndarray, "steps"], Bool[np.ndarray, "steps"]]:
-    """The index of each step's outcome in the environment's arrays, and whether time ran out.
+    """Follow a policy for `steps` steps, or until `episodes` have ended if that is sooner.
 
-    It stops after `steps`, or sooner once `episodes` have ended.
+    Returns:
+        Each step's outcome, as an index into the environment's flattened arrays, and whether the
+            time limit cut the episode off after that step.
     """
     simulator = Simulator.of(env)
-    capacity = max(BLOCK, simulator.reward.size)
-    at, blocks = _reset(seed, simulator), []
+    capacity = max(MIN_BLOCK_STEPS, simulator.reward.size)
+    position, blocks = _reset(seed, simulator), []
     for time in range(0, steps, capacity):
-        n = min(capacity, steps - time)
-        at, block = _walk(seed, simulator, policy, at, np.int32(time), np.int32(n), capacity)
-        blocks.append(np.asarray(block)[:n])
-        if episodes is not None and int(at.episodes) >= episodes:
+        length = min(capacity, steps - time)
+        position, block = _walk(
+            seed, simulator, policy, position, np.int32(time), np.int32(length), capacity
+        )
+        blocks.append(np.asarray(block)[:length])
+        if episodes is not None and int(position.episodes) >= episodes:
             break
     outcome = np.concatenate(blocks)
     terminated = env.terminated.ravel()[outcome]
-    step = np.arange(1, len(outcome) + 1)
-    clock = step - np.maximum.accumulate(np.where(terminated, step, 0))
-    truncated = ~terminated & (clock % (env.time_limit or steps + 1) == 0)
+    truncated = _truncations(terminated, env.time_limit)
     ends = np.flatnonzero(terminated | truncated)
-    kept = ends[episodes - 1] + 1 if episodes is not None and len(ends) >= episodes else steps
-    return outcome[:kept], truncated[:kept]
+    n_kept = ends[episodes - 1] + 1 if episodes is not None and len(ends) >= episodes else steps
+    return outcome[:n_kept], truncated[:n_kept]
+
+
+def _truncations(
+    terminated: Bool[np.ndarray, "steps"], time_limit: int | None
+) -> Bool[np.ndarray, "steps"]:
+    """Mark the steps at which time ran out: every `time_limit` steps since the last termination."""
+    if not time_limit:
+        return np.zeros_like(terminated)
+    step = np.arange(1, len(terminated) + 1)
+    last_termination = np.maximum.accumulate(np.where(terminated, step, 0))
+    return ~terminated & ((step - last_termination) % time_limit == 0)
 
 
 def log_of_outcomes(

@@ -1,4 +1,4 @@
-"""Agents in a Gymnasium environment that has no table of outcomes, one step at a time."""
+"""Running agents from Python, in a Gymnasium environment that has no table of outcomes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,36 +14,47 @@ from induct.experiments.checkpoints import Checkpoints
 from induct.experiments.learner import Learner
 from induct.inference.progress import Progress
 
-
-def _plain(observation: Any) -> Any:
-    return (
-        tuple(map(int, observation)) if isinstance(observation, tuple | list) else int(observation)
-    )
+# Gymnasium seeds NumPy as a `Learner` does, so with one seed the two would draw the same variates.
+# The learner's seed is the run's with these bits flipped. Any constant but 0 would do.
+LEARNER_SEED_BITS = 0x5BD1E995
 
 
-def _rewards(
+def _as_label(observation: Any) -> int | tuple[int, ...]:
+    """An observation in Python integers, as `space_labels` lists it."""
+    if isinstance(observation, tuple | list):
+        return tuple(map(int, observation))
+    return int(observation)
+
+
+def _action_mask(info: Mapping[str, Any]) -> Any:
+    """The allowed actions, if any are marked. A Tuple space has a mask for each of its parts."""
+    mask = info.get("action_mask")
+    if isinstance(mask, tuple):
+        return np.prod(np.meshgrid(*mask, indexing="ij"), 0).ravel()
+    return mask
+
+
+def _run_learner(
     env: gymnasium.Env,
     learner: Learner,
     seed: int,
     records: Int[np.ndarray, "records"],
-    report: Progress,
+    on_progress: Progress,
 ) -> Float[np.ndarray, "records"]:
+    """Run to the last recorded step, and return the cumulative reward at each."""
     observation, info = env.reset(seed=seed)
     total, totals = 0.0, []
-    for stretch in np.diff(records, prepend=0).tolist():
-        for _ in range(stretch):
-            state = _plain(observation)
-            mask = info.get("action_mask")
-            if isinstance(mask, tuple):
-                mask = np.prod(np.meshgrid(*mask, indexing="ij"), 0).ravel()
-            action = learner.act(state, mask)
+    for n_steps in np.diff(records, prepend=0).tolist():
+        for _ in range(n_steps):
+            state = _as_label(observation)
+            action = learner.act(state, _action_mask(info))
             observation, reward, terminated, truncated, info = env.step(action)
-            learner.observe(state, action, float(reward), _plain(observation), terminated)
+            learner.observe(state, action, float(reward), _as_label(observation), terminated)
             total += float(reward)
             if terminated or truncated:
                 observation, info = env.reset()
         totals.append(total)
-        report(stretch)
+        on_progress(n_steps)
     return np.array(totals)
 
 
@@ -54,22 +65,35 @@ def run_stepwise(
     records: Int[np.ndarray, "records"],
     options: Mapping[str, Any],
     checkpoints: Checkpoints,
-    report: Progress,
+    on_progress: Progress,
 ) -> xr.Dataset:
-    states, actions = (
-        space_labels(env.observation_space, "observation"),
-        space_labels(env.action_space, "action"),
-    )
+    """Run each agent once for each seed, one run after another.
+
+    Args:
+        env: An environment whose spaces are Discrete, or Tuples of Discrete.
+        agents: Agents or their names, by the label that each gets in the result.
+        seeds: The seeds.
+        records: The steps to record, in order. The last ends a run.
+        options: `prior`, `discount` and `replan`, as for `Learner`.
+        checkpoints: Where finished runs are kept and looked for.
+        on_progress: Is told the number of steps done since its last call.
+
+    Returns:
+        `cumulative_reward` and each run's last `policy`. Regret would need the environment's table.
+    """
+    states = space_labels(env.observation_space, "observation")
+    actions = space_labels(env.action_space, "action")
     rewards = np.zeros((len(agents), len(seeds), len(records)))
     policies = np.zeros((len(agents), len(seeds), len(states), len(actions)))
     for i, agent in enumerate(agents.values()):
         for j, seed in enumerate(seeds):
-            if (done := checkpoints.load(f"{i}-{j}")) is None:
-                # Gymnasium seeds NumPy as the learner does, and the two must not share variates.
-                learner = Learner(agent, states, actions, seed=seed ^ 0x5BD1E995, **options)
-                done = [_rewards(env, learner, seed, records, report), learner.policy.to_numpy()]
-                checkpoints.save(f"{i}-{j}", done)
-            rewards[i, j], policies[i, j] = done
+            name = f"{i}-{j}"
+            if (result := checkpoints.load(name)) is None:
+                learner = Learner(agent, states, actions, seed=seed ^ LEARNER_SEED_BITS, **options)
+                cumulative_reward = _run_learner(env, learner, seed, records, on_progress)
+                result = [cumulative_reward, learner.policy.to_numpy()]
+                checkpoints.save(name, result)
+            rewards[i, j], policies[i, j] = result
     return xr.Dataset(
         {
             "cumulative_reward": (("agent", "seed", "step"), rewards),

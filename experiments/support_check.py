@@ -27,7 +27,7 @@ class SupportCheck:
 
     @classmethod
     def of(cls, task: Task, states: Labels, actions: Labels) -> "SupportCheck":
-        """Ask the task's prior what it allows."""
+        """Read from the task's prior which transitions and rewards it allows."""
         prior, successor = task.prior, None
         if (listed := prior.successors) is not None:
             successor = np.where(np.asarray(listed.weight) > 0, listed.state, -1)
@@ -39,8 +39,8 @@ class SupportCheck:
         """Raise `ValueError` if the prior rules out this transition."""
         problem = None
         if self.successor is not None and next_state not in self.successor[state, action]:
-            after = [*self.states, None][next_state]
-            problem = f"the next state {after!r} is outside the support that the prior declares"
+            label = [*self.states, None][next_state]
+            problem = f"the next state {label!r} is outside the support that the prior declares"
         elif self.binary and reward not in (0, 1):
             problem = f"the reward is {reward:g}, but a Beta-Bernoulli prior takes only 0 and 1"
         if problem:

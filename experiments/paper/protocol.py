@@ -30,6 +30,8 @@ FIGURE_1_QUICK = {
     "lavalake": RunLength(5000, 2),
     "maze": RunLength(1000, 2),
 }
+# The records of a run in Figure 1. More make finer curves and larger files.
+N_LOG_SPACED_RECORDS, N_EVENLY_SPACED_RECORDS = 400, 1000
 
 FIGURE_2_AGENTS = ("psrl", "iibac-paper", "iibac")
 FIGURE_2_ENVIRONMENT = "nchain"
@@ -42,10 +44,10 @@ OWN_AGENTS = ("bbi", "iibac")
 
 def figure_1_options(agent: str, steps: int) -> dict[str, Any]:
     """The keywords of `induct.run` for one agent in Figure 1."""
-    # Even on a logarithmic axis, and close enough at the end to show the noise of the smoothing.
-    records = np.union1d(
-        np.geomspace(1, steps, 400).round(), np.linspace(0, steps, 1001)[1:].round()
-    )
+    # Dense on a logarithmic axis, and close enough at the end to show the noise of the smoothing.
+    log_spaced = np.geomspace(1, steps, N_LOG_SPACED_RECORDS).round()
+    evenly_spaced = np.linspace(0, steps, N_EVENLY_SPACED_RECORDS + 1)[1:].round()
+    records = np.union1d(log_spaced, evenly_spaced)
     return _shared_options(agent, steps) | {"records": records.astype(int)}
 
 
@@ -81,5 +83,5 @@ class RunCaps:
             self._caps.append((names, cap))
 
     def apply(self, environment: str, agent: str, runs: int) -> int:
-        """`runs`, or the least cap that names nothing but this environment and this agent."""
+        """Lower `runs` to the smallest cap that applies to this environment and this agent."""
         return min([runs, *(cap for names, cap in self._caps if names <= {environment, agent})])
