@@ -8,22 +8,13 @@ A policy's worth is its true discounted value at the start, as a share of the op
 import sys
 import time
 
-import jax
 import numpy as np
+from oracles.policy_worth import planned, worth
 
 import induct as ii
-from induct.agents import BBI, Task
+from induct.agents import BBI
 from induct.agents.iibac import IIBAC, PrintedIIBAC
-from induct.environments.optimum import optimum, true_value
 from induct.priors.values import GaussianValues
-
-DISCOUNT = 0.99
-
-
-def worth(env, policies):
-    env = ii.environment(env)
-    best = optimum(env, DISCOUNT)[1] @ env.start
-    return np.array([true_value(env, policy, DISCOUNT) @ env.start for policy in policies]) / best
 
 
 def report(name, env, agent, prior, seeds=20):
@@ -58,17 +49,6 @@ def priors():
 def tasks():
     for env, seeds in (("nchain", 20), ("doubleloop", 8), ("lavalake-5x7", 4)):
         report("iibac", env, IIBAC(), "default", seeds)
-
-
-def planned(agent, belief, seed=0):
-    """The policy that an agent would follow, had it seen the belief's log."""
-    encoded = belief.unpadded
-    value_model = belief.prior.build_value_model(encoded.context)
-    task = Task(encoded.space, DISCOUNT, encoded.prior, value_model=value_model)
-    with jax.enable_x64(True):
-        plan = jax.jit(type(agent).plan)
-        key, memory = jax.random.key(seed), agent.first_memory(task)
-        return np.asarray(plan(agent, key, task, encoded.chain(seed), memory)[1])
 
 
 def bbi(seeds=10):

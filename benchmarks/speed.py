@@ -20,10 +20,10 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import baseline
 import numpy as np
 import pandas as pd
 from calls import calls
+from oracles import baseline
 from studies import markdown
 
 import induct as ii

@@ -6,15 +6,15 @@ from scipy import stats
 LEVEL = 1e-4
 
 
-def assert_same_law(ours, theirs):
+def assert_same_distribution(ours, theirs):
     """Kolmogorov-Smirnov on each column of two sets of independent draws."""
     ours, theirs = (np.reshape(np.asarray(x), (len(x), -1)) for x in (ours, theirs))
     chances = stats.ks_2samp(ours, theirs, method="asymp").pvalue
     assert chances.min() > LEVEL / len(chances), chances
 
 
-def assert_follows(draws, law):
-    assert stats.kstest(np.ravel(draws), law.cdf).pvalue > LEVEL
+def assert_follows(draws, distribution):
+    assert stats.kstest(np.ravel(draws), distribution.cdf).pvalue > LEVEL
 
 
 def mean_and_error(draws, batches=40):

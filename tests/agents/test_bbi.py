@@ -1,8 +1,13 @@
 import jax
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles.policy_worth import planned, worth
+from quick_compile import leaning_link, quick_compile  # noqa: F401
 
+import induct as ii
+from induct.agents import BBI
 from induct.agents.base import Task
 from induct.agents.bbi import _mean_is_settled, greedy_choice
 from induct.agents.objectives import Mean
@@ -58,3 +63,10 @@ def test_a_chain_that_mixes_fast_is_settled_in_a_few_stages(x64):
     P, R = particles(0, 1)
     values = settled_pass(MDP.from_arrays(P, R), 0.99, 100).psi.T
     assert any(np.allclose(values, by_numpy(P, R, 0.99, n)[1]) for n in (4, 8, 12))
+
+
+def test_bbi_plans_from_method_3():
+    belief = ii.fit(
+        ii.simulate("nchain", steps=50_000), ii.priors.paper().replace(link=leaning_link)
+    )
+    assert worth("nchain", [planned(BBI(method="3", horizon=30), belief)]) == pytest.approx(1)

@@ -1,24 +1,15 @@
 import jax
 import numpy as np
-import numpyro
 import pytest
-from iibac import planned, worth
-from quick_compile import quick_compile  # noqa: F401
+from oracles.policy_worth import worth
+from quick_compile import leaning_link, quick_compile  # noqa: F401
 
 import induct as ii
-from induct.agents import BBI, Task
+from induct.agents import Task
 from induct.agents.iibac import IIBAC, PrintedIIBAC
-from induct.models.distributions import SupportDirichlet
 from induct.priors.values import GaussianValues
 
-
-def leaning(given, q, v):
-    """A link that compiles in a fraction of the time that α* takes."""
-    nearness = 1 / (1 + ((q[..., None] - v) / given.unit) ** 2)
-    numpyro.sample("transition", SupportDirichlet(given.full_floor() + nearness))
-
-
-PRIOR = ii.priors.paper().replace(link=leaning)
+PRIOR = ii.priors.paper().replace(link=leaning_link)
 BELIEF = ii.fit(ii.simulate("nchain", steps=50_000), PRIOR)
 
 
@@ -29,7 +20,9 @@ def climb(agent, updates, value=None):
         encoded.space,
         0.99,
         encoded.prior,
-        value_model=ii.priors.Prior(value=value, link=leaning).build_value_model(encoded.context),
+        value_model=ii.priors.Prior(value=value, link=leaning_link).build_value_model(
+            encoded.context
+        ),
     )
     plan, policies = jax.jit(type(agent).plan), []
     with jax.enable_x64(True):
@@ -48,10 +41,6 @@ def test_iibac_reaches_the_optimum_wherever_its_value_prior_lies(mean):
 def test_the_printed_agent_improves_on_its_first_policy():
     shares = climb(PrintedIIBAC(n_values=20, n_resampled=10), 30)
     assert shares[-1] > shares[0] + 0.1
-
-
-def test_bbi_plans_from_method_3():
-    assert worth("nchain", [planned(BBI(method="3", horizon=30), BELIEF)]) == pytest.approx(1)
 
 
 def test_a_method_with_a_horizon_is_refused():

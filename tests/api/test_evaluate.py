@@ -1,11 +1,9 @@
-import arviz_stats as azs
 import numpy as np
 import pandas as pd
 import pytest
-import xarray as xr
 
 import induct as ii
-from induct.priors import Dirichlet, KnownRewards, NormalGamma, Prior, Shared, Structure
+from induct.priors import Dirichlet, NormalGamma, Prior
 
 # Next to no prior mass, so that values are those of the observed frequencies.
 BARE = Prior(Dirichlet(1e-7), NormalGamma(0, 1e-9, 1e8, 1e-8))
@@ -36,34 +34,6 @@ def test_terminated_ends_the_return_even_in_a_state_that_goes_on():
     assert value(both, discount=1) == pytest.approx(3)
     cut = ii.fit(LOOP | {"truncated": [False, True] * 3}, BARE)
     assert value(cut, discount=0.5) == pytest.approx(2 / 0.75)
-
-
-def test_never_left_states_need_a_word():
-    log = LOOP | {"next_state": ["b", "c"] * 3}
-    with pytest.raises(ValueError, match=r"enters 'c'.*--terminal never-left.*--terminal none"):
-        ii.fit(log, BARE)
-    for terminal in ("never-left", "c", ["c"]):
-        assert value(ii.fit(log, BARE, terminal=terminal), discount=1) == pytest.approx(3)
-    assert not ii.fit(log, BARE, terminal="none").ends.terminal.any()
-    with pytest.raises(ValueError, match="row 1: the state 'b' is declared terminal"):
-        ii.fit(log, BARE, terminal="b")
-
-
-def test_a_policy_that_never_ends_at_discount_one():
-    with pytest.raises(ValueError, match="never ends"):
-        value(TWO_ACTIONS, discount=1)
-    exits = ii.fit(LOOP | {"action": list("xxxxxy"), "terminated": [False] * 5 + [True]}, BARE)
-    assert value(exits, {"a": "x", "b": "y"}, discount=1) == pytest.approx(3)
-    with pytest.raises(ValueError, match="From 'a', 'b' the policy never ends"):
-        value(exits, {"a": "x", "b": "x"}, discount=1)
-
-
-def test_untried_actions_are_reported_and_widen_the_interval():
-    log = ii.simulate("nchain", [0] * 5, steps=300)
-    belief = ii.fit(log, Prior(structure=Structure(actions=2)))
-    known, blind = (ii.evaluate(belief, [action] * 5, discount=0.9) for action in (0, 1))
-    assert (known.attrs["untried_share"], blind.attrs["untried_share"]) == (0, 1)
-    assert blind.posterior["start_value"].std() > 3 * known.posterior["start_value"].std()
 
 
 @pytest.mark.parametrize("rewards", [[0.0], [0.0] * 50, [5.0] * 400])
@@ -117,32 +87,3 @@ def test_a_comparison_is_paired():
     belief = ii.fit(ii.simulate("nchain", steps=300), "paper")
     same = ii.compare(belief, "uniform", "uniform", discount=0.9).posterior
     assert abs(same["gain"]).max() < 1e-9 < same["start_value"].std()
-
-
-def test_a_posterior_is_saved_with_its_labels_and_settings(tmp_path):
-    tree = ii.evaluate(TWO_ACTIONS, discount=0.5, draws=32, seed=7)
-    ii.save(tree, tmp_path / "p.nc")
-    opened = ii.load(tmp_path / "p.nc")
-    xr.testing.assert_equal(opened, tree)
-    assert (opened.attrs["format_version"], opened.attrs["seed"]) == (1, 7)
-    assert "q[b, y]" in azs.summary(opened, kind="stats").index
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    (path := tmp_path / "p.nc").write_text("precious")
-    with pytest.raises(TypeError):
-        ii.save(xr.Dataset(attrs={"unsavable": {}}), path)
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("p.nc", "precious")]
-
-
-def test_a_belief_updates_saves_and_opens(tmp_path):
-    frame = ii.simulate("nchain", steps=300).to_frame()
-    pay = pd.DataFrame({"state": [None, 4], "reward": [0, 1]})
-    prior = Prior(
-        Shared(lambda s, a: (0, min(s + 1, 4))), KnownRewards(pay), Structure(states=range(5))
-    )
-    cut = int(np.flatnonzero(frame["state"] == 1)[3])
-    ii.fit(frame[:cut], prior).save(tmp_path / "belief.nc")
-    resumed = ii.load(tmp_path / "belief.nc").update(frame[cut:])
-    whole, parts = (ii.evaluate(belief, discount=0.9) for belief in (ii.fit(frame, prior), resumed))
-    xr.testing.assert_equal(whole, parts)

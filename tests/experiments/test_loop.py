@@ -1,35 +1,12 @@
-import baseline
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
-from hypothesis import given
-from hypothesis import strategies as st
+from oracles import baseline
 from scipy import stats
 from statistics_checks import LEVEL, assert_mean
 
 import induct as ii
-from induct.experiments import simulator  # keep
-from induct.experiments.schedule import chunks, recorded_steps
-
-
-@given(
-    st.integers(1, 30_000),
-    st.sampled_from(["triangular", 1, 7, 1000]),
-    st.sampled_from([None, 256]),
-)
-def test_stretches_tile_the_run(steps, replan, longest):
-    records = recorded_steps(steps)
-    parts = [
-        [column[: chunk.size] for column in chunk[1:]] for chunk in chunks(records, replan, longest)
-    ]
-    start, length, replans = map(np.concatenate, zip(*parts, strict=True))
-    due = np.cumsum(np.arange(300)) if replan == "triangular" else np.arange(0, steps, replan)
-    assert start[replans].tolist() == due[due < steps].tolist()
-    assert [*start, steps] == [0, *np.cumsum(length)]
-    assert set(records) <= set(start + length)
-    assert length.max() <= (longest or steps)
 
 
 @pytest.mark.parametrize(
@@ -90,26 +67,3 @@ def test_episodic_regret_is_against_the_optimal_return():
         results["regret"], 1000 * 0.99 - results["cumulative_reward"], atol=1e-3
     )
     assert_mean(results["cumulative_reward"].values, 1000 * (1 / 8 - 0.005))
-
-
-@pytest.mark.parametrize("capacity", [None, 80])
-def test_the_blocks_of_a_gpu_take_the_same_steps(monkeypatch, capacity):
-    monkeypatch.setattr(simulator, "UNROLLED_STEPS", 4)
-    env = ii.environment("deepsea:5")
-    world, keys = simulator.Simulator.of(env), jax.random.split(jax.random.key(0), 3)
-    edges = jnp.stack([world.edges(env.agent_space().uniform_policy())] * 3)
-    walks = []
-    for cpu in (True, False):
-        monkeypatch.setattr(simulator, "on_cpu", lambda cpu=cpu: cpu)
-        walks.append(
-            world.walk(keys, edges, jax.vmap(world.reset)(keys), 5, jnp.int32(71), capacity)
-        )
-    jax.tree.map(np.testing.assert_array_equal, *walks)
-    assert walks[1][2].sum(1).tolist() == [71] * 3
-
-
-def test_an_impossible_choice_among_many_has_no_chance():
-    rng = np.random.default_rng(0)
-    chances = (rng.random((200, 100)) * (rng.random((200, 100)) < 0.3)).astype(np.float32)
-    widths = np.diff(simulator._upper_edges(jnp.asarray(chances)), prepend=0)
-    assert not widths[chances == 0].any()

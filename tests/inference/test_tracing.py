@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 import pytest
 
 import induct as ii
-from induct.inference import parallel  # keep
+from induct.inference import parallel
 
 LOG = ii.simulate("nchain", steps=400)
 

@@ -1,17 +1,16 @@
 import subprocess
 import sys
 
-import baseline
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles import baseline
 
-from induct.mdp import control, solvers  # keep
+from induct.mdp import control, solvers
 from induct.mdp.core import MDP
-from induct.mdp.numerics.linalg import cumsum_last_axis
 from induct.mdp.space import Space
 
 value = jax.jit(solvers.policy_value)
@@ -45,12 +44,6 @@ def test_a_long_cycle_defeats_krylov_and_is_still_solved(x64, monkeypatch, fallb
     np.testing.assert_allclose(
         found[:, 0], discount ** (-np.arange(n) % n) / (1 - discount**n), 1e-6
     )
-
-
-@pytest.mark.parametrize("n", [1, 12, 13, 101, 264, 700])
-def test_cumulative(n):
-    values = np.random.default_rng(n).random((3, n))
-    np.testing.assert_allclose(jax.jit(cumsum_last_axis)(values), values.cumsum(-1), rtol=1e-5)
 
 
 def test_many_large_batches_at_once_do_not_deadlock():

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpyro.infer import Predictive
-from statistics_checks import assert_same_law, assert_same_moments
+from statistics_checks import assert_same_distribution, assert_same_moments
 
 import induct as ii
 from induct.priors import (
@@ -61,7 +61,9 @@ TABLE = pd.DataFrame(
     ],
 )
 def test_each_transition_prior_has_its_closed_form(transitions, back, on):
-    assert_same_law(q_draws(Prior(transitions, TO_START, FIVE)), RNG.beta(back, on, (N, 5, 2)))
+    assert_same_distribution(
+        q_draws(Prior(transitions, TO_START, FIVE)), RNG.beta(back, on, (N, 5, 2))
+    )
 
 
 def test_a_total_concentration_on_many_states_is_sparse_and_has_the_same_moments():
@@ -96,12 +98,18 @@ def test_rewards_per_outcome_and_bernoulli():
     log = ii.read_log(state=[0] * 5, next_state=[0, 0, 0, 0, 0], reward=[1, 1, 1, 0, 1])
     coin = KnownTransitions(lambda s, a: {0: 0.5, 1: 0.5})
     two = Structure(states=2)
-    assert_same_law(q_draws(Prior(coin, BetaBernoulli(2, 1), two), log)[:, 0, 0], RNG.beta(6, 2, N))
+    assert_same_distribution(
+        q_draws(Prior(coin, BetaBernoulli(2, 1), two), log)[:, 0, 0], RNG.beta(6, 2, N)
+    )
     mixed = (RNG.beta(6, 2, N) + RNG.beta(2, 1, N)) / 2
-    assert_same_law(q_draws(Prior(coin, BetaBernoulli(2, 1, "outcome"), two), log)[:, 0, 0], mixed)
+    assert_same_distribution(
+        q_draws(Prior(coin, BetaBernoulli(2, 1, "outcome"), two), log)[:, 0, 0], mixed
+    )
     seen = 4 / 6 + RNG.standard_t(7, N) * np.sqrt((1 + (0.8 + 5 / 6 * 0.64) / 2) / 3.5 / 6)
     mixed = (seen + RNG.standard_t(2, N)) / 2
-    assert_same_law(q_draws(Prior(coin, NormalGamma(per="outcome"), two), log)[:, 0, 0], mixed)
+    assert_same_distribution(
+        q_draws(Prior(coin, NormalGamma(per="outcome"), two), log)[:, 0, 0], mixed
+    )
 
 
 TOML = """

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from statistics_checks import assert_same_moments
+from statistics_checks import assert_mean, assert_same_moments
 
 import induct as ii
 from induct.diagnostics.estimate import Estimate
@@ -80,13 +80,17 @@ def test_rare_large_rewards_are_not_discounted_as_outliers():
 
 
 def test_each_action_keeps_its_own_noise():
-    rng = np.random.default_rng(0)
-    action = np.arange(400) % 2
-    reward = rng.normal(3 * action, np.where(action, 10, 1))
+    """A mean's variance is its outcome's noise over n. That noise is the outcome's own scatter,
+    pooled with 2 observations of the common noise.
+    """
+    rng, n = np.random.default_rng(0), 200
+    action = np.arange(2 * n) % 2
+    # With means this far apart, the prior on the effects moves a variance by under 1%.
+    reward = rng.normal(200 * action, np.where(action, 10, 1))
     log = ii.read_log(state=0 * action, action=action, next_state=0 * action, reward=reward)
-    q = ii.evaluate(ii.fit(log), discount=1e-6).posterior["q"]
-    # With one noise for both, the quiet action's sd would be 7 times its standard error.
-    for a in (0, 1):
-        assert (
-            0.7 < q.sel(action=a).std() / Estimate.of_mean(reward[action == a]).sd < (2.5, 1.5)[a]
-        )
+    scatter = n * reward.reshape(n, 2).var(0)
+    # The common noise has the spread of all rewards as one more observation.
+    common = (scatter.sum() + reward.var()) / (2 * (n - 1) + 1)
+    own = (2 * common + scatter) / (2 + n - 1)
+    q = ii.evaluate(ii.fit(log), discount=1e-6, draws=20_000).posterior["q"].values.reshape(-1, 2)
+    assert_mean((q - q.mean(0)) ** 2, own / n)

@@ -36,6 +36,7 @@ def test_a_non_conjugate_model_matches_quadrature():
     assert_mean((draws - mean) ** 2, np.average((value - mean) ** 2, weights=weight))
 
 
+@pytest.mark.slow
 def test_it_drives_bbi_online():
     """The prior leans to a slip above one half, which would make action 1 the way forward."""
     results = ii.run("nchain", "bbi-coupled", prior=one_slip, steps=300, seeds=4)

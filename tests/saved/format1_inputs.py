@@ -6,7 +6,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 
-from induct import priors  # keep
+from induct import priors
 
 # Labels that a spreadsheet would convert, and one that is not ASCII.
 STAGES = ["007", "=ill", "très bien"]

@@ -1,5 +1,6 @@
 """What induct 0.1.0 saved opens whole. `write_format1.py` wrote these files with that release."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -46,9 +47,10 @@ def test_a_posterior_has_every_variable_and_can_be_checked(path):
         xr.testing.assert_identical(tree, stored)
     assert {"start_value", "value", "q", "gain"} < set(tree["posterior"].data_vars)
     mean = float(tree["posterior"]["start_value"].mean())
-    assert f"is worth {mean:.1f}"[:-2] in ii.diagnose(tree).answer
+    shown = re.search(r"is worth (-?[\d.]+),", ii.diagnose(tree).answer)[1]
+    assert shown == f"{mean:.{len(shown.partition('.')[2])}f}"
     found = ii.check_sensitivity(tree, opened("paper"), {"same": "paper"})
-    assert found.stats.loc["same"].equals(found.stats.loc["current"])
+    assert found.table.loc["same"].equals(found.table.loc["current"])
 
 
 def test_a_plans_policy_is_read_back():
@@ -64,5 +66,6 @@ def test_a_sweep_resumes_from_its_finished_runs(tmp_path, name, settings):
     folder = shutil.copytree(SAVED / name, tmp_path / name)
     (folder / "results.nc").unlink()
     written = {path: path.stat().st_mtime_ns for path in folder.glob("checkpoints/*")}
+    assert written
     xr.testing.assert_equal(ii.run(**settings, out=folder), ii.load(SAVED / name / "results.nc"))
     assert {path: path.stat().st_mtime_ns for path in folder.glob("checkpoints/*")} == written

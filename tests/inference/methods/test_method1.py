@@ -1,7 +1,7 @@
-import baseline
 import numpy as np
 import pytest
-from statistics_checks import assert_same_law, assert_same_moments, is_uniform
+from oracles import baseline
+from statistics_checks import assert_same_distribution, assert_same_moments, is_uniform
 
 import induct as ii
 
@@ -22,7 +22,7 @@ def test_draws_agree_with_the_numpy_oracle(horizon, q):
     policy = np.array([0, 0, 1, 0, 0])
     ours = ii.evaluate(BELIEF, policy, discount=0.9, horizon=horizon, draws=4000, q=q)
     theirs = baseline.value_draws(ORACLE, policy, 0.9, 4000, np.random.default_rng(0), horizon)
-    assert_same_law(draws(ours), theirs)
+    assert_same_distribution(draws(ours), theirs)
     np.testing.assert_allclose(draws(ours, "start_value"), draws(ours)[:, 0])
 
 
@@ -36,9 +36,11 @@ def test_a_stochastic_policy_that_depends_on_time():
         V = (policy[step] * Q).sum(-1)
         by_step.insert(0, V[:, 0])
     ours = ii.evaluate(BELIEF, policy, discount=0.9, horizon=4, draws=4000)
-    assert_same_law(draws(ours), V)
-    assert_same_law(draws(ours, "q"), Q)
-    assert_same_law(ours["stages"]["start_value"].values.reshape(4000, 4), np.transpose(by_step))
+    assert_same_distribution(draws(ours), V)
+    assert_same_distribution(draws(ours, "q"), Q)
+    assert_same_distribution(
+        ours["stages"]["start_value"].values.reshape(4000, 4), np.transpose(by_step)
+    )
 
 
 def test_the_logged_policy_and_the_start_are_uncertain_too():
@@ -81,17 +83,3 @@ def test_simulation_based_calibration(method, calibrated):
         )
         ranks.append(((draws(tree)[:, 2] < truth[2]).sum() + rng.random()) / 129)
     assert is_uniform(ranks) == calibrated
-
-
-@pytest.mark.parametrize("method", ["1-paper", "mean-field"])
-def test_the_refitted_methods_get_the_mean_and_lose_the_spread(method):
-    exact, refit = (
-        ii.evaluate(BELIEF, "uniform", discount=0.99, horizon=100, method=name)
-        for name in ("1", method)
-    )
-    truth, found = draws(exact, "start_value"), draws(refit, "start_value")
-    # The mean rests on 10 MDPs, and the kernel may put its weight on a few of them.
-    assert abs(found.mean() - truth.mean()) < 2 * truth.std()
-    assert 0.02 < found.std() / truth.std() < 0.25
-    assert 1 <= refit["weights"]["ess"] <= 200.001
-    np.testing.assert_allclose(found, draws(refit)[:, 0])

@@ -94,7 +94,7 @@ def evaluated(method, link, draws=400, **options):
     [
         ("2", ModelLink(sampled_only, carry=False, samples=4), "importance"),
         ("3", ModelLink(evaluated_only, carry=False, samples=128), "auto"),
-        ("2", ModelLink(dirichlet, carry=False), "smc"),
+        pytest.param("2", ModelLink(dirichlet, carry=False), "smc", marks=pytest.mark.slow),
     ],
 )
 def test_it_matches_enumeration(method, link, estimator):

@@ -7,7 +7,9 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from linked_methods import (
+from numpyro.distributions.transforms import StickBreakingTransform
+from numpyro.infer.util import potential_energy
+from oracles.small_value_model import (
     DISCOUNT,
     LEVEL_SD,
     MEAN,
@@ -18,8 +20,6 @@ from linked_methods import (
     small_case,
     small_prior,
 )
-from numpyro.distributions.transforms import StickBreakingTransform
-from numpyro.infer.util import potential_energy
 from quick_compile import quick_compile  # noqa: F401
 from scipy import special, stats
 from statistics_checks import assert_same_moments, is_uniform
@@ -116,7 +116,9 @@ def test_3b_averaged_row_by_row_agrees_with_nuts(nuts):
 
 
 @pytest.mark.filterwarnings("ignore:The weights")
-@pytest.mark.parametrize(("method", "link"), [("2b", {}), ("3b", {"samples": 64})])
+@pytest.mark.parametrize(
+    ("method", "link"), [("2b", {}), pytest.param("3b", {"samples": 64}, marks=pytest.mark.slow)]
+)
 def test_calibration(method, link):
     ranks = calibration_ranks(method, small_prior(**link), 40, 3, draws=125, estimator="importance")
     assert all(is_uniform(column) for column in ranks.T)
@@ -132,6 +134,7 @@ def test_thin_weights_lead_to_smc_and_to_a_warning_if_it_is_declined():
         evaluated(small_prior(), "3b", log, estimator="importance")
 
 
+@pytest.mark.slow
 def test_gptd_matches_its_closed_form_through_the_empirical_proposal():
     noise, length, amplitude = 2.0, 1.5, 1.2
     process = GPValues(MEAN, 0.8, 0.0, length=length, amplitude=amplitude)

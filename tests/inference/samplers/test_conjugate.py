@@ -22,6 +22,7 @@ STATS = tabulate(SPACE, Steps(2 * S + A, T, R))
 KEY = jax.random.key(0)
 
 
+@pytest.mark.slow
 def test_guide_and_fast_draws_agree_with_nuts_on_the_model():
     mcmc = MCMC(
         NUTS(PRIOR.model, target_accept_prob=0.9),
@@ -72,8 +73,8 @@ def transitions(concentration):
 def test_marginals_are_beta(concentration):
     alpha = np.asarray(STATS.dense_counts(SPACE)).reshape(6, 3) + concentration
     for row in (0, 5):
-        law = stats.beta(alpha[row, 1], alpha[row].sum() - alpha[row, 1])
-        assert_follows(transitions(concentration)[:, row, 1], law)
+        distribution = stats.beta(alpha[row, 1], alpha[row].sum() - alpha[row, 1])
+        assert_follows(transitions(concentration)[:, row, 1], distribution)
 
 
 def test_a_tiny_concentration_does_not_underflow():

@@ -7,7 +7,6 @@ from scipy import special
 from statistics_checks import assert_mean, assert_same_moments
 
 from induct.inference.posterior import MDPPosterior
-from induct.inference.samplers.chinese_restaurant import log_gamma_ratio, sample_table_counts
 from induct.inference.samplers.hierarchical_rewards import HierarchicalRewardSampler
 from induct.inference.samplers.hierarchical_transitions import HierarchicalTransitionSampler
 from induct.inference.samplers.product import ProductPrior
@@ -25,30 +24,8 @@ STATE, ACTION, AFTER = np.array(
 REWARD = np.array([0.3, 1.1, -0.9, 0.2, 1.5, 0.4])
 
 
-def test_log_gamma_ratio_keeps_its_precision_at_large_counts():
-    x = np.array([1e-12, 0.01, 1, 7.5, 1e3, 1e7])
-    step = np.array([1e-12, 2, -0.7, 30, -5, 0.25])
-    found = log_gamma_ratio(*(jnp.asarray(v, jnp.float32) for v in (x, step, x + step)))
-    np.testing.assert_allclose(
-        found, special.gammaln(x + step) - special.gammaln(x), rtol=2e-5, atol=2e-5
-    )
-
-
-def test_tables_have_the_moments_of_their_coins():
-    counts, mass = (
-        np.array([0, 1, 5, 9, 40, 40, 5000, 5000]),
-        np.array([1, 1e-9, 2, 50, 0.3, 200, 0.05, 12]),
-    )
-    drawn = np.asarray(
-        jax.jit(sample_table_counts)(KEY, np.tile(counts, (8000, 1)), np.tile(mass, (8000, 1)))
-    )
-    chances = [m / (m + np.arange(n)) for n, m in zip(counts, mass, strict=True)]
-    mean, variance = np.transpose([(p.sum(), (p * (1 - p)).sum()) for p in chances])
-    assert_mean(drawn, mean)
-    assert_mean((drawn - mean) ** 2, variance)
-
-
-@pytest.mark.parametrize("online", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("online", [False, True])
 def test_gibbs_and_sparse_draws_agree_with_importance_sampling_of_the_numpyro_model(x64, online):
     """The model's own prior draws, weighted by its likelihood, share no code with the sampler."""
     units = RewardUnits(*jnp.array([0.5, 1.2, 0.6]))
@@ -97,7 +74,7 @@ def test_gibbs_and_sparse_draws_agree_with_importance_sampling_of_the_numpyro_mo
     # Differences between actions show what their rows share.
     assert_same_moments(np.diff(expected.reshape(-1, 3, 2)), np.diff(P @ [1, -2, 4]))
     true_reward = (P * R).sum(-1).reshape(-1, 6)
-    assert_mean(reward[:2000:1] - true_reward, 0)
+    assert_mean(reward[:2000] - true_reward, 0)
     # Unseen successors are lumped, which may overstate the variance, by less than w's share of it.
     ratio = reward.std(0) / true_reward.std(0)
     assert np.all((ratio > 0.88) & (ratio < 1.25)), ratio

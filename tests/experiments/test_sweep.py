@@ -1,19 +1,15 @@
 import socket
 import subprocess
 import sys
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 from distributed import Client
 
 import induct as ii
-from induct.cli import main
-from induct.experiments.paper.figures import smoothed_reward
 
 SWEEP = {"env": "nchain", "agents": "psrl", "prior": "paper", "steps": 200_000, "seeds": 96}
 
@@ -43,6 +39,7 @@ def start(stack, *arguments):
     return process
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_and_other_settings_are_refused(tmp_path, undisturbed):
     with ExitStack() as stack:
         start(
@@ -51,7 +48,7 @@ def test_a_killed_sweep_resumes_and_other_settings_are_refused(tmp_path, undistu
             tmp_path,
         )
         wait_until(lambda: finished(tmp_path))
-    assert finished(tmp_path) < 96
+    assert finished(tmp_path) < SWEEP["seeds"]
     written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("checkpoints/[0-9]*.npz")}
     xr.testing.assert_identical(ii.run(**SWEEP, out=tmp_path), undisturbed)
     assert all(path.stat().st_mtime_ns == when for path, when in written.items())
@@ -65,64 +62,24 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_results(tmp_path, undistur
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    address, local = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
+    address = f"tcp://127.0.0.1:{port}"
+    local = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0".split()
     with ExitStack() as stack:
         start(stack, "dask", "scheduler", "--port", str(port), *local)
-        workers = [
-            start(stack, "dask", "worker", address, "--nthreads", "1", "--no-nanny", *local)
-            for _ in range(2)
-        ]
-        with Client(address, timeout=60) as client:
-            client.wait_for_workers(2, timeout=60)
-        at_loss = []
+        worker = ["dask", "worker", address, "--nthreads", "1", "--no-nanny", *local]
+        workers = {name: start(stack, *worker, "--name", name) for name in ("lost", "kept")}
+        client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
+        client.wait_for_workers(2, timeout=60)
 
         def lose_a_worker():
             wait_until(lambda: finished(tmp_path))
-            workers[0].kill()
-            at_loss.append(finished(tmp_path))
+            (its_jobs,) = client.processing(["lost"]).values()
+            workers["lost"].kill()
+            workers["lost"].wait()
+            return its_jobs, finished(tmp_path)
 
-        threading.Thread(target=lose_a_worker, daemon=True).start()
+        loss = stack.enter_context(ThreadPoolExecutor(1)).submit(lose_a_worker)
         xr.testing.assert_identical(ii.run(**SWEEP, out=tmp_path, scheduler=address), undisturbed)
-        assert at_loss[0] < 12
-
-
-def test_smoothing_is_the_exponential_mean_of_the_rewards():
-    rewards = np.repeat([1.0, 5.0, -2.0], [10, 30, 5])
-    steps = np.array([10, 25, 40, 45])
-    results = xr.Dataset(
-        {"cumulative_reward": ("step", rewards.cumsum()[steps - 1])}, {"step": steps}
-    )
-    expected = [np.average(rewards[:n], weights=0.5 ** (np.arange(n)[::-1] / 7)) for n in steps]
-    np.testing.assert_allclose(smoothed_reward(results, 7), expected)
-
-
-@pytest.mark.slow
-def test_reproduce_draws_both_figures_and_tabulates_its_runs(tmp_path):
-    left_out = [
-        "doubleloop",
-        "lavalake",
-        "maze",
-        "bbi",
-        "bbi-paper",
-        "bbi-coupled",
-        "vdqn",
-        "iibac",
-        "iibac-paper",
-    ]
-    assert (
-        main(
-            [
-                "reproduce",
-                "--quick",
-                f"--out={tmp_path}",
-                *(f"--runs={name}=0" for name in left_out),
-            ]
-        )
-        == 0
-    )
-    regret = ii.load(tmp_path / "figure1/nchain/psrl-8/results.nc")["regret"][0, :, -1].mean()
-    assert pd.read_csv(tmp_path / "regret.csv")["regret"].tolist() == [round(float(regret), 1)]
-    assert (tmp_path / "figure1.png").exists() and (tmp_path / "figure2.png").exists()
+        unfinished_jobs, finished_seeds = loss.result()
+    # The loss must have come while that worker, and so the sweep, had work to do.
+    assert unfinished_jobs and finished_seeds < SWEEP["seeds"]

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+from scipy import stats
+from statistics_checks import LEVEL
+
+import induct as ii
+
+
+def dense(env):
+    P = np.zeros((*env.allowed.shape, len(env.states)))
+    s, a, _ = np.indices(env.probability.shape)
+    np.add.at(P, (s, a, env.next_state), env.probability)
+    return P
+
+
+@pytest.mark.parametrize("env", [ii.environments.nchain(), ii.environments.random_mdp(8, 6, 7)])
+def test_simulation_follows_the_table(env):
+    policy = np.random.default_rng(0).dirichlet(np.full(len(env.actions), 5), len(env.states))
+    log = ii.simulate(env, policy, steps=200_000)
+    counts = np.zeros(dense(env).shape)
+    np.add.at(counts, (log.state, log.action, log.next_state), 1)
+    expected = counts.sum((1, 2), keepdims=True) * policy[..., None] * dense(env)
+    assert (log.state[1:] == log.next_state[:-1]).all()
+    assert not counts[expected == 0].any()
+    assert stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > LEVEL

@@ -1,0 +1,1 @@
+"""Independent answers that the tests and the benchmarks compare the library with."""
