@@ -21,8 +21,8 @@ def test_a_belief_updates_saves_and_opens(tmp_path):
     xr.testing.assert_equal(whole, parts)
 
 
-def test_a_thinned_table_is_that_of_the_steps_kept(belief):
-    encoded = belief.padded
+def test_a_thinned_table_is_that_of_the_steps_kept():
+    encoded = ii.fit(ii.simulate("nchain", steps=3000), "paper").padded
     log = encoded.log
     kept = (log.action == 1) | (np.arange(len(log)) < 5)
     part = log.select(kept)
