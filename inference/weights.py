@@ -1,4 +1,4 @@
-"""Importance weights, and how healthy they are."""
+"""Importance weights: resampling by them, and measures of how uneven they are."""
 
 from typing import TypeVar
 
@@ -12,12 +12,12 @@ Tree = TypeVar("Tree")
 
 
 def effective_size(weights: Float[Array, "*batch n"]) -> Float[Array, "*batch"]:
-    """Kish's effective sample size of weights that are not in logs."""
+    """Kish's effective sample size, (Σ w)² / Σ w², of weights that are not in logs."""
     return weights.sum(-1) ** 2 / jnp.sum(weights**2, -1)
 
 
 def resample(key: PRNGKeyArray, log_weights: Float[Array, "n"], size: int) -> Int[Array, "size"]:
-    """Systematic resampling. The copies of a particle come out side by side."""
+    """The indices of `size` particles, by systematic resampling. Copies come out side by side."""
     # Imported late because it is slow, and whole because two threads that import its submodules
     # at once can each find the other's half loaded.
     import blackjax
@@ -25,8 +25,21 @@ def resample(key: PRNGKeyArray, log_weights: Float[Array, "n"], size: int) -> In
     return blackjax.smc.resampling.systematic(key, jax.nn.softmax(log_weights), size)
 
 
-def pick(key: PRNGKeyArray, log_weights: Float[Array, "n *blocks"], candidates: Tree) -> Tree:
-    """One of the n candidates in each block. Their arrays begin with the axes of the weights."""
+def sample_candidate(
+    key: PRNGKeyArray, log_weights: Float[Array, "n *blocks"], candidates: Tree
+) -> Tree:
+    """Draw one of n candidates in proportion to its weight, independently in each block.
+
+    It uses the Gumbel-max trick, for which the weights need not be normalised.
+
+    Args:
+        key: The random key.
+        log_weights: The weight of each candidate in each block.
+        candidates: A pytree of arrays whose leading axes broadcast with those of `log_weights`.
+
+    Returns:
+        The same pytree without its first axis.
+    """
     gumbel = -jnp.log(-jnp.log(variates.uniform(key, log_weights.shape)))
     index = (log_weights + gumbel).argmax(0, keepdims=True)
 
@@ -39,10 +52,14 @@ def pick(key: PRNGKeyArray, log_weights: Float[Array, "n *blocks"], candidates: 
 
 @jax.jit
 def pareto_khat(log_weights: Float[Array, "n"]) -> Float[Array, ""]:
-    """The tail index of the weights: over 0.7 they are unreliable, and at inf they collapsed."""
+    """The shape k of a generalised Pareto distribution fitted to the largest weights.
+
+    Over 0.7 the weights are unreliable (Vehtari, Simpson, Gelman, Yao and Gabry, "Pareto smoothed
+    importance sampling"). Where no fit is possible it is 0 for even weights, and otherwise infinite.
+    """
     import blackjax
 
     khat = blackjax.diagnostics.psis_weights(log_weights)[1]
-    healthy = effective_size(jax.nn.softmax(log_weights)) > len(log_weights) / 2
+    is_even = effective_size(jax.nn.softmax(log_weights)) > len(log_weights) / 2
     # The fit is NaN when the largest weights tie, as well as when all but a few are 0.
-    return jnp.where(jnp.isnan(khat), jnp.where(healthy, 0, jnp.inf), khat)
+    return jnp.where(jnp.isnan(khat), jnp.where(is_even, 0, jnp.inf), khat)

@@ -1,4 +1,12 @@
-"""The Dirichlet-multinomial likelihood of each row, accurate at any count."""
+"""The Dirichlet-multinomial likelihood of each row, accurate at any count.
+
+For a row with concentrations α_t and counts n_t, whose sums are A and N,
+
+    P(D | α) = Γ(A) / Γ(A + N) × Π_t Γ(α_t + n_t) / Γ(α_t)
+
+Its log is `log_evidence + log_constant`. The second term does not depend on α, and at large counts
+it would swamp the first in float32, so it is added only where the evidence is reported.
+"""
 
 import math
 
@@ -10,27 +18,33 @@ from induct.mdp.space import PairValues, TransitionArray
 from induct.mdp.stats import at_outcomes
 from induct.models.linked import Given
 
+# Stirling's series for log Γ(x) ends in 1 / 12x - 1 / 360x³ + 1 / 1260x⁵. Highest power first.
+STIRLING_COEFFICIENTS = (1 / 1260, -1 / 360, 1 / 12)
+# The series is taken at x + 4, where it is accurate to 1e-7, and Γ(x + 1) = x Γ(x) leads back to x.
+STIRLING_SHIFT = 4
 
-def per_row(given: Given, by_outcome: Float[Array, "outcomes"]) -> PairValues:
+
+def sum_by_row(given: Given, by_outcome: Float[Array, "outcomes"]) -> PairValues:
+    """Sum a number for each logged (s, a, s') over the successors s'."""
     return given.stats.pairs.sum(by_outcome).reshape(given.shape)
 
 
 def _log_gamma_ratio(n: Array, step: Array) -> Array:
-    """log Γ(n + step) / Γ(n) for n >= 1, to 1e-7, by Stirling's series from n + 4.
+    """log Γ(n + step) / Γ(n) for n >= 1, by Stirling's series.
 
     Two `gammaln`s would cancel at large counts, and their gradient is several times slower.
     """
 
     def tail(x: Array) -> Array:
-        return jnp.polyval(jnp.array([1 / 1260, -1 / 360, 1 / 12]), x**-2) / x
+        return jnp.polyval(jnp.array(STIRLING_COEFFICIENTS), x**-2) / x
 
-    m = n + 4
-    shifted = (m + step - 0.5) * jnp.log1p(step / m) + step * (jnp.log(m) - 1)
-    shift = jnp.log(math.prod(1 + step / (n + k) for k in range(4)))
-    return shifted + tail(m + step) - tail(m) - shift
+    m = n + STIRLING_SHIFT
+    leading_terms = (m + step - 0.5) * jnp.log1p(step / m) + step * (jnp.log(m) - 1)
+    recurrence = jnp.log(math.prod(1 + step / (n + k) for k in range(STIRLING_SHIFT)))
+    return leading_terms + tail(m + step) - tail(m) - recurrence
 
 
-def _log_rising(base: Array, count: Array) -> Array:
+def _log_rising_factorial(base: Array, count: Array) -> Array:
     """log Γ(base + count) / Γ(base), less log Γ(count), which in float32 would swamp it."""
     base, n = jnp.where(count > 0, base, 1), jnp.maximum(count, 1).astype(float)
     ratio = _log_gamma_ratio(n, base) - _log_gamma_ratio(jnp.ones(()), base) + jnp.log(base)
@@ -38,12 +52,13 @@ def _log_rising(base: Array, count: Array) -> Array:
 
 
 def log_evidence(alpha: TransitionArray, given: Given) -> PairValues:
-    """The Dirichlet-multinomial probability of each row's transitions, less `log_constant`."""
-    seen = per_row(given, _log_rising(at_outcomes(alpha, given.stats), given.stats.count))
-    return seen - _log_rising(alpha.sum(-1), given.stats.visits(given.space))
+    """The Dirichlet-multinomial log probability of each row's transitions, less `log_constant`."""
+    by_outcome = _log_rising_factorial(at_outcomes(alpha, given.stats), given.stats.count)
+    numerator = sum_by_row(given, by_outcome)
+    return numerator - _log_rising_factorial(alpha.sum(-1), given.stats.visits(given.space))
 
 
 def log_constant(given: Given) -> PairValues:
-    """What `log_evidence` and every marginal likelihood leave out. It depends on the counts alone."""
+    """Σ_t log Γ(n_t) - log Γ(N), which `log_evidence` and every `MarginalLikelihood` leave out."""
     count, visits = given.stats.count, given.stats.visits(given.space)
-    return per_row(given, gammaln(jnp.maximum(count, 1.0))) - gammaln(jnp.maximum(visits, 1.0))
+    return sum_by_row(given, gammaln(jnp.maximum(count, 1.0))) - gammaln(jnp.maximum(visits, 1.0))

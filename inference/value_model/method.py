@@ -1,4 +1,7 @@
-"""What Methods 2, 3, 2b and 3b share. They differ only in the horizon, and in how they find P(D | V)."""
+"""Methods 2, 3, 2b and 3b as one `Method`, which sets up the targets and checks the results.
+
+The four differ only in whether they have a horizon, and in how they estimate P(D | V).
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -9,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from induct.inference.backward import Induction
 from induct.inference.chains import BatchFunction, count_chains, map_posterior
@@ -38,12 +41,14 @@ from induct.models.value_priors import for_finite_horizon, for_infinite_horizon
 REWARD_DRAWS = 512
 # The same for an agent, which must be quick.
 AGENT_REWARD_DRAWS = 32
-# The values that each of an agent's particles weighs at each stage.
+# The candidates for Q_i that each of an agent's particles chooses from. Few, for the same reason.
 AGENT_CANDIDATES = 8
 # An estimator that was asked for by name warns if its ESS is under this share of the draws.
 MIN_ESS_SHARE = 0.1
 # The most transition probabilities behind one likelihood. Dozens of particles are held at once.
 MAX_LIKELIHOOD_ENTRIES = 2**21
+# Avoids 0 / 0 in the policy of a terminal state, which has no action.
+MIN_POLICY_TOTAL = 1e-30
 
 
 @dataclass(frozen=True)
@@ -80,16 +85,13 @@ class ValueModelMethod(Method):
             likelihood=self.likelihood,
             printed=estimator == "printed",
         )
-        targets = list(map(target_for, target_keys, np.split(rewards, n_chains, 1)))
+        targets = list(map(target_for, target_keys, np.split(rewards, n_chains, axis=1)))
         _require_affordable(targets[0])
         if self.has_horizon:
             result = finite_horizon_draws(
                 key, targets, query, job.draws, estimator, model.carry, job.on_progress
             )
-            ratio = np.std(result.values.start_value) / exact.std() if exact.std() > 0 else np.nan
-            result = replace(
-                result, diagnostics={**result.diagnostics, "sd_ratio": ((), float(ratio))}
-            )
+            result = _with_sd_ratio(result, exact)
         else:
             result = infinite_horizon_draws(
                 key, targets, query, job.draws, estimator, job.on_progress
@@ -98,9 +100,11 @@ class ValueModelMethod(Method):
         return result if job.request.with_q else result.without_q()
 
     def _rewards_and_exact_values(self, job: EvaluationJob, model: ValueModel) -> tuple[Any, Any]:
-        """Posterior draws of the rewards, with what is wanted of the exact method in the same MDPs.
+        """Draw MDPs from the MDP prior's posterior, and keep what this method needs of them.
 
-        That is the start value with a horizon, for `sd_ratio`; Q for the empirical prior; or None.
+        Returns:
+            Their expected rewards, and the policy's exact values in them. Those are the start value
+                if there is a horizon, Q if the value prior is fitted to it, and otherwise None.
         """
         n_chains, query = count_chains(job.draws), job.request.query
         compute: BatchFunction = _rewards_only
@@ -132,9 +136,11 @@ class ValueModelMethod(Method):
         given = Given.of(
             posterior.prior.support(space), space, posterior.stats, discount, rewards, model.floor
         )
-        target = Target.of(target_key, model, given, rewards, None, self.likelihood)
+        target = Target.of(
+            target_key, model, given, rewards, policy=None, likelihood=self.likelihood
+        )
         return StageInduction.of(
-            carry_key, target, rewards[:n_particles], model.carry, AGENT_CANDIDATES
+            carry_key, target, rewards[:n_particles], carry=model.carry, candidates=AGENT_CANDIDATES
         )
 
 
@@ -165,24 +171,35 @@ def _chain_target(
     likelihood: LikelihoodBuilder,
     printed: bool,
 ) -> Target:
-    """All chains share one model, whose scales come from `all_rewards`. Each draws from its own."""
+    """One chain's target, whose particles draw their rewards from `own_rewards`.
+
+    The model's scales come from `all_rewards`, so that all chains sample the same posterior.
+    """
     given = Given.of(
-        prior.support(space),
-        space,
-        stats,
-        query.discount,
-        draws_by_pair(all_rewards, space),
-        model.floor,
+        support=prior.support(space),
+        space=space,
+        stats=stats,
+        discount=query.discount,
+        rewards=draws_by_pair(all_rewards, space),
+        floor=model.floor,
     )
     if query.horizon is not None:
         model, policy = for_finite_horizon(model), None
     else:
         model = for_infinite_horizon(model, lambda: draws_by_pair(exact_q, space))
         counts = query.policy[0].reshape(given.shape)
-        policy = counts / jnp.maximum(counts.sum(1, keepdims=True), 1e-30)
+        policy = counts / jnp.maximum(counts.sum(1, keepdims=True), MIN_POLICY_TOTAL)
+    rewards = draws_by_pair(own_rewards, space)
     return Target.of(
-        key, model, given, draws_by_pair(own_rewards, space), policy, likelihood, printed
+        key, model, given, rewards, policy=policy, likelihood=likelihood, printed=printed
     )
+
+
+def _with_sd_ratio(result: ValueDraws, exact_start_value: Float[np.ndarray, "draws"]) -> ValueDraws:
+    """Add the diagnostic `sd_ratio`: the start value's sd over its sd by Method 1."""
+    exact_sd = exact_start_value.std()
+    ratio = np.std(result.values.start_value) / exact_sd if exact_sd > 0 else np.nan
+    return replace(result, diagnostics={**result.diagnostics, "sd_ratio": ((), float(ratio))})
 
 
 def _require_affordable(target: Target) -> None:
@@ -194,7 +211,7 @@ def _require_affordable(target: Target) -> None:
 
 
 def _check_weights(diagnostics: Mapping[str, Variable], estimator: str, draws: int) -> None:
-    """Raise if the default estimators failed. The others may be wanted as they are, so they only warn."""
+    """Raise if "auto" or "smc" failed. The other estimators only warn: a user may want to see them fail."""
     measures = {name: values for name, (_, values) in diagnostics.items()}
     if estimator in ("auto", "smc"):
         require_enough_mdps(measures.get("mdp_ess", np.inf))

@@ -1,6 +1,6 @@
-"""Reading the sites of a NumPyro model that is a value prior or a link."""
+"""Running a value prior as a density on unconstrained coordinates, and reading a model's sites."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 
-from induct.inference.tracing import HANDLER_LOCK, Sites
+from induct.inference.tracing import HANDLER_LOCK, Site, Sites
 from induct.mdp.space import PairValues
 from induct.models.linked import Given, ValuePrior, as_q
 
@@ -16,9 +16,9 @@ from induct.models.linked import Given, ValuePrior, as_q
 Position = dict[str, Array]
 
 
-def random_sites(sites: Sites, but: str = "") -> list[dict[str, Any]]:
-    """The sample sites, which include factors."""
-    return [site for name, site in sites.items() if site["type"] == "sample" and name != but]
+def random_sites(sites: Sites, excluding: str = "") -> list[Site]:
+    """The sample sites, which include factors, without the one named `excluding`."""
+    return [site for name, site in sites.items() if site["type"] == "sample" and name != excluding]
 
 
 def declares_independent_rows(sites: Sites, shape: tuple[int, ...]) -> bool:
@@ -27,12 +27,20 @@ def declares_independent_rows(sites: Sites, shape: tuple[int, ...]) -> bool:
     return bool(shapes) and all(found == shape for found in shapes)
 
 
-def _is_continuous(site: dict[str, Any]) -> bool:
+def _is_continuous(site: Site) -> bool:
     return site["type"] == "sample" and not site["is_observed"] and not site["fn"].is_discrete
 
 
 class PriorRun(NamedTuple):
-    """Q, the log density of the position, and the sum of the model's factors."""
+    """One run of a value prior.
+
+    Attributes:
+        q: The Q that it returned.
+        position: Its continuous sites, unconstrained.
+        log_density: The log density of `position`, with the Jacobian of the constraints.
+        log_factor: The sum of its factors and observed sites. Drawing from the model ignores
+            these, so they count with the likelihood.
+    """
 
     q: PairValues
     position: Position
@@ -43,13 +51,15 @@ class PriorRun(NamedTuple):
 def trace_prior(
     key: PRNGKeyArray, value: ValuePrior, given: Given, position: Position | None = None
 ) -> tuple[Sites, PairValues]:
-    def placed(site: dict[str, Any]) -> Array | None:
+    """The value prior's sites and its Q, with the continuous sites at `position` if that is given."""
+
+    def constrained(site: Site) -> Array | None:
         if position is None or not _is_continuous(site):
             return None
         return jnp.asarray(biject_to(site["fn"].support)(position[site["name"]]))
 
-    # Seeded first, so that a site gets the same key whether or not those before it are placed.
-    with HANDLER_LOCK, handlers.trace() as sites, handlers.substitute(substitute_fn=placed):
+    # Seeded first, so that a site gets the same key whether or not those before it are substituted.
+    with HANDLER_LOCK, handlers.trace() as sites, handlers.substitute(substitute_fn=constrained):
         drawn = handlers.seed(value, key)(given)
     return sites, as_q(given, drawn)
 
@@ -57,37 +67,39 @@ def trace_prior(
 def run_prior(
     key: PRNGKeyArray, value: ValuePrior, given: Given, position: Position | None = None
 ) -> PriorRun:
-    """The prior at `position`, or at a new draw. The key decides all that is not continuous."""
+    """Run the value prior at `position`, or at a new draw. `key` decides all that is not continuous."""
     sites, q = trace_prior(key, value, given, position)
-    found, log_density, log_factor = {}, jnp.zeros(()), jnp.zeros(())
+    coordinates, log_density, log_factor = {}, jnp.zeros(()), jnp.zeros(())
     for site in random_sites(sites):
-        name, law, drawn = site["name"], site["fn"], site["value"]
+        name, distribution, drawn = site["name"], site["fn"], site["value"]
         if site["is_observed"]:
-            log_factor += law.log_prob(drawn).sum()
+            log_factor += distribution.log_prob(drawn).sum()
         elif _is_continuous(site):
-            transform = biject_to(law.support)
-            free = transform.inv(drawn) if position is None else position[name]
-            found[name] = jnp.asarray(free, float)
-            log_density += law.log_prob(drawn).sum()
-            log_density += jnp.sum(transform.log_abs_det_jacobian(free, drawn))
-    return PriorRun(q, found, log_density, log_factor)
+            transform = biject_to(distribution.support)
+            unconstrained = transform.inv(drawn) if position is None else position[name]
+            coordinates[name] = jnp.asarray(unconstrained, float)
+            log_density += distribution.log_prob(drawn).sum()
+            log_density += jnp.sum(transform.log_abs_det_jacobian(unconstrained, drawn))
+    return PriorRun(q, coordinates, log_density, log_factor)
 
 
 def uses_key(value: ValuePrior, given: Given) -> bool:
     """Whether the prior has randomness besides its continuous sites."""
-    with HANDLER_LOCK, _KeyWatch() as watch:
+    with HANDLER_LOCK, _KeyRequestRecorder() as recorder:
         sites, _ = trace_prior(jax.random.key(0), value, given)
-    return watch.asked or any(
+    return recorder.key_requested or any(
         not site["is_observed"] and not _is_continuous(site) for site in random_sites(sites)
     )
 
 
-class _KeyWatch(handlers.Messenger):
-    asked = False
+class _KeyRequestRecorder(handlers.Messenger):
+    """Records whether the model calls `numpyro.prng_key`, which leaves no site in a trace."""
 
-    def __enter__(self) -> "_KeyWatch":
+    key_requested = False
+
+    def __enter__(self) -> "_KeyRequestRecorder":
         super().__enter__()
         return self
 
-    def process_message(self, msg: dict[str, Any]) -> None:
-        self.asked |= msg["type"] == "prng_key"
+    def process_message(self, msg: Site) -> None:
+        self.key_requested |= msg["type"] == "prng_key"

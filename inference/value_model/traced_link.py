@@ -12,14 +12,14 @@ from induct.inference.value_model.likelihood import (
     CollapsedLikelihood,
     MarginalLikelihood,
     RewardDraws,
-    RewardsSeen,
+    RewardLikelihood,
     SampledLikelihood,
     trace_link,
 )
 from induct.inference.value_model.prior_sites import declares_independent_rows, random_sites
 from induct.models.linked import Given, ValueModel
 
-# Algorithm 2 gives no number of MDPs for each likelihood.
+# The MDPs for each likelihood in Algorithm 2: N_μ in Section 4.1 of the paper.
 PRINTED_SAMPLES = 25
 # The default otherwise. Rows are usually averaged one by one, for which this many are enough.
 LINK_SAMPLES = 32
@@ -38,24 +38,22 @@ class TracedLink:
 
     model: ValueModel
     sites: Sites
-    seen: RewardsSeen
+    seen: RewardLikelihood
     printed: bool
 
     @classmethod
     def of(
         cls, model: ValueModel, given: Given, rewards: RewardDraws, printed: bool, **fixed: Array
     ) -> "TracedLink":
-        """Run the link at Q = 0 with the sites in `fixed` set, and check its site `transition`."""
+        """Run the link at Q = 0, with the sites named in `fixed` set.
+
+        Raises:
+            ValueError: If the link cannot be run, or has no site `transition` of the right shape.
+        """
         q, shape = jnp.zeros(given.shape), given.full_floor().shape
+        arguments = replace(given, reward=rewards[0]), q, q[:, 0]
         try:
-            sites = trace_link(
-                model.link,
-                jax.random.key(0),
-                replace(given, reward=rewards[0]),
-                q,
-                q[:, 0],
-                **fixed,
-            )
+            sites = trace_link(model.link, jax.random.key(0), *arguments, **fixed)
         except NotImplementedError:
             raise ValueError("This link cannot be sampled. Use method 3 or 3b.") from None
         if "transition" not in sites:
@@ -64,7 +62,7 @@ class TracedLink:
         found = site["fn"].shape() if site["type"] == "sample" else jnp.shape(site["value"])
         if found != shape:
             raise ValueError(f"The link's site 'transition' must have shape {shape}, not {found}.")
-        return cls(model, sites, RewardsSeen.of(given, rewards, model.noise), printed)
+        return cls(model, sites, RewardLikelihood.of(given, rewards, model.noise), printed)
 
     @property
     def other_sites(self) -> list[Site]:
@@ -87,8 +85,12 @@ class TracedLink:
         link = self.model.link
         if link.fixes_transitions:
             return SampledLikelihood(link, self.seen, rows_independent=True, n=1, noisy=False)
-        is_alone = not self.other_sites and "reward_mean" not in self.sites
+        has_only_transition = not self.other_sites and "reward_mean" not in self.sites
         transition = base_distribution(self.sites["transition"].get("fn"))
-        if self.n_samples is None and is_alone and isinstance(transition, dist.Dirichlet):
+        if (
+            self.n_samples is None
+            and has_only_transition
+            and isinstance(transition, dist.Dirichlet)
+        ):
             return CollapsedLikelihood(link)
         return None
