@@ -1,4 +1,10 @@
-"""Agents that learn online, behind one protocol."""
+"""Agents that learn online, and the objectives that they maximise.
+
+`Explorer` is the default. `BBI`, `IIBAC` and `PrintedIIBAC` are the paper's two algorithms, and
+`PSRL`, `VDQN` and `BQL` are baselines from other papers. Pass an instance to `induct.run` or
+`induct.Learner`. To write another, follow the protocol `Agent`, or subclass
+`induct.agents.base.ModelBased`.
+"""
 
 from induct.agents.base import Agent, Task
 from induct.agents.baselines.bql import BQL
