@@ -12,7 +12,7 @@ from induct._run import run
 from induct.data.files import save_figure, write_csv
 from induct.diagnostics.estimate import Estimate
 from induct.environments.load import environment
-from induct.experiments.paper import protocol  # keep
+from induct.experiments.paper import protocol
 from induct.experiments.paper.figures import figure_1, figure_2
 
 REPRODUCE_FILES = FIGURE_1_FILE, FIGURE_2_FILE, REGRET_FILE = (

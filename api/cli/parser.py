@@ -77,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--out", metavar="FILE.nc", help="save the posterior")
     evaluate.add_argument("--plot", metavar="FILE.png", help="draw the posterior")
 
-    plan = command("plan", "a recommended policy and its honest value, from a log")
+    plan = command("plan", "a recommended policy and its cross-fitted value, from a log")
     _add_log(plan)
     plan.add_argument("--objective", default="mean", metavar="mean|cvar:0.1|quantile:0.1")
     plan.add_argument("--planner", default="bbi", metavar="bbi|iibac")
