@@ -124,9 +124,9 @@ class ModelBased:
     This class is the rest of the `Agent` protocol. It counts the transitions, and before each plan
     it moves the prior's sampler by one MCMC sweep.
 
-    A planner may carry something from one plan to the next, such as values to start its iteration
+    An agent may carry something from one plan to the next, such as values to start its iteration
     from, or a policy's parameters. That is its *memory*: `first_memory` makes it, and `plan` takes
-    the old one and returns the new. A planner that needs none passes on the default, None.
+    the old one and returns the new. An agent that needs none passes on the default, None.
 
     This agent is greedy for the immediate reward in one posterior draw:
 

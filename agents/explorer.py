@@ -146,8 +146,8 @@ class Explorer(ModelBased):
 
     Attributes:
         objective: Scores the Q particles of each action. By default their mean plus half an sd.
-        hope: Sets `v_max`. It is the value of earning for ever the best known reward plus this
-            many times the range of the known rewards.
+        hope: Sets `v_max`. It is the value of earning for ever the best estimated reward plus this
+            many times the range of the estimated rewards.
         retries: A budget of visits that the pairs share: `min_visits` is at most this over their
             number. It keeps the cost of exploring a large task in bounds.
         tries: The largest `min_visits` once every state has been seen.
@@ -176,14 +176,15 @@ class Explorer(ModelBased):
         self, key: PRNGKeyArray, task: Task, posterior: MDPPosterior, memory: StateValues
     ) -> tuple[StateValues, Policy]:
         learns_rewards = task.prior.known_rewards is None
-        planner = self._plan_as_rmax if learns_rewards else self._plan_as_bolt
-        return planner(key, task, posterior, _Experience.of(task.space, posterior.stats), memory)
+        plan = self._plan_as_rmax if learns_rewards else self._plan_as_bolt
+        return plan(key, task, posterior, _Experience.of(task.space, posterior.stats), memory)
 
     def _min_visits(
         self, seen: _Experience, tries: ArrayLike, patience: ArrayLike, n_pairs: Int[Array, ""]
     ) -> Float[Array, ""]:
         """The visits after which a pair is known: the least of three limits, and at least 1."""
-        by_need = jnp.where(seen.states_missing, self.tries_when_lost, tries * seen.random_outcomes)
+        tries = jnp.where(seen.random_outcomes, tries, 1)
+        by_need = jnp.where(seen.states_missing, self.tries_when_lost, tries)
         by_time = 1 + jnp.sqrt(seen.visits.sum(dtype=float)) / patience
         by_budget = self.retries / jnp.maximum(n_pairs, 1)
         return jnp.maximum(jnp.floor(jnp.minimum(jnp.minimum(by_time, by_need), by_budget)), 1)
@@ -245,7 +246,7 @@ class Explorer(ModelBased):
         )
         min_visits = self._min_visits(seen, tries, patience, n_pairs=space.allowed.sum())
         # The bonus leads to second visits, so it is used only where those are wanted.
-        objective = _with_bonus_scaled(self.objective, min_visits > 1)
+        objective = _with_bonus_scaled(self.objective, jnp.where(min_visits > 1, 1.0, 0.0))
         visits_short = jnp.maximum(min_visits - seen.visits, 0)
         induction = OptimisticInduction(
             mdp,

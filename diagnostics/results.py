@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Float, Int
 
-from induct.inference.methods import METHODS
+from induct.inference.methods import METHODS, exact_method
 from induct.inference.methods.base import Method
 
 
@@ -30,8 +30,10 @@ def is_plan(tree: xr.DataTree) -> bool:
 
 
 def method_of(tree: xr.DataTree) -> Method:
-    """The method that made the result or, for a plan, that its planner used."""
-    return METHODS[tree.attrs["method"]]
+    """The method that drew the result's values. A plan's are exact, however its policy was chosen."""
+    return (
+        exact_method(tree.attrs.get("horizon")) if is_plan(tree) else METHODS[tree.attrs["method"]]
+    )
 
 
 def draws_of(tree: xr.DataTree, name: str, group: str = "posterior") -> Float[np.ndarray, "n ..."]:
@@ -76,8 +78,9 @@ def probability_best(result: Any) -> pd.DataFrame:
     """Compute the posterior probability that each action is the best of its state.
 
     An action is best in a draw if it has its state's highest Q, where Q is the value of taking the
-    action and following the result's policy afterwards. Actions that tie share the draw. With a
-    horizon, this is for the first step. A plan compares only the actions that it could choose.
+    action and following the result's policy afterwards. Actions that tie share the draw, except
+    in a plan, where the first of them has it. With a horizon, this is for the first step.
+    A plan compares only the actions that it could choose.
 
     Args:
         result: A plan, or a result of `evaluate` or `compare` that has draws of `q`.

@@ -1,6 +1,7 @@
 """The checks that `diagnose` and the report run, and the sentence that states the result."""
 
 from collections.abc import Callable
+from functools import partial
 
 import xarray as xr
 
@@ -17,19 +18,27 @@ from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import Finding, Verdict
 from induct.diagnostics.results import draws_of, is_plan
 
-# Add a check to one of these two lists to have it run. A check returns None where it does not apply.
+
+def _with_result_seed(
+    check: Callable[..., Finding | None], tree: xr.DataTree, belief: Belief
+) -> Finding | None:
+    return check(belief, seed=int(tree.attrs["seed"]))
+
+
+# Add a check to one of these three lists to have it run. A check returns None where it does not apply.
 RESULT_CHECKS: tuple[Callable[[xr.DataTree], Finding | None], ...] = (
     check_weights,
     check_known_narrow,
     check_returns,
     check_coverage,
 )
-# These run only if the belief is given too. A finding replaces an earlier one of the same name.
+# These take the belief and a seed. They need no policy, so they also judge a belief by itself.
+LOG_CHECKS: tuple[Callable[..., Finding | None], ...] = (check_predictive, check_markov)
+# These need both the result and its belief. A finding replaces an earlier one of the same name.
 BELIEF_CHECKS: tuple[Callable[[xr.DataTree, Belief], Finding | None], ...] = (
     check_method_if_inexact,
     check_prior_share,
-    lambda tree, belief: check_predictive(belief, seed=int(tree.attrs["seed"])),
-    lambda tree, belief: check_markov(belief, seed=int(tree.attrs["seed"])),
+    *(partial(_with_result_seed, check) for check in LOG_CHECKS),
     uncertainty_sources_if_small,
 )
 
@@ -45,8 +54,8 @@ def judge_result(tree: xr.DataTree, belief: Belief | None = None) -> Verdict:
 def judge_belief(belief: Belief) -> Verdict:
     """Run the checks that need no policy."""
     answer = "This is a prior fitted to a log. Evaluate a policy or plan one to see values."
-    findings = check_predictive(belief), check_markov(belief)
-    return Verdict(answer, {found.name: found for found in findings})
+    findings = [check(belief, seed=0) for check in LOG_CHECKS]
+    return Verdict(answer, {found.name: found for found in findings if found})
 
 
 def _answer(tree: xr.DataTree) -> str:

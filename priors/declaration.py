@@ -33,7 +33,8 @@ class Declaration:
         `TransitionSampler` or `RewardSampler`, whose docstrings list the methods to write.
     3. Subclass `Declaration` in `priors/transitions.py` or `priors/rewards.py`, as below. The class
         keywords register it, so that TOML files and saved beliefs can name it.
-    4. Export it from `priors/__init__.py`.
+    4. Export it from `priors/__init__.py`, and list it in `docs/reference.md` and `docs/priors.md`.
+    5. Add a case to `tests/inference/samplers/test_contract.py`.
 
     A value prior or a link needs no sampler. Write a `ValuePrior` or a `Link` in `models/`, and
     declare it in `priors/values.py` or `priors/links.py`. No caller has to change in either case,

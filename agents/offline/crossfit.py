@@ -42,7 +42,7 @@ def assign_folds(
 
 
 def pool_folds(by_fold: Sequence[Any], draws: int) -> Any:
-    """Join the folds' draws, after shifting each fold's to the mean over all folds.
+    """Join the folds' draws, after shifting each fold's trimmed mean to the average of those means.
 
     The result has the spread of a single fold. Averaging the folds would narrow it, but would
     shrink neither the prior's pull on a fold nor the gap to the policy planned on the whole log,

@@ -113,7 +113,7 @@ class Recommender:
         (values, rows), (policy, probability_best) = results
         return Recommendation(policy, probability_best, values, rows)
 
-    def _candidates(self, stats: SufficientStats) -> PairMask:
+    def _candidates_given(self, stats: SufficientStats) -> PairMask:
         """The actions that a plan may take given these data: those that the posterior has learned about."""
         space = self.chains.space
         allowed = np.asarray(space.allowed)
@@ -124,10 +124,10 @@ class Recommender:
     @cached_property
     def candidates(self) -> PairMask:
         """The actions that the plan on the whole log may take."""
-        return self._candidates(self.chains.stats)
+        return self._candidates_given(self.chains.stats)
 
     @cached_property
-    def _fallback(self) -> Float[np.ndarray, "states actions"]:
+    def _default_policy(self) -> Float[np.ndarray, "states actions"]:
         """Uniform over the candidates. Where there are none there is no advice, so the logging policy."""
         has_candidates = self.candidates.any(1, keepdims=True)
         return np.where(has_candidates, uniform_over(self.candidates), self.logged.mean[0])
@@ -135,13 +135,13 @@ class Recommender:
     def _rows(self, stats: SufficientStats) -> Rows:
         """The rows that any plan or the logging policy can take. Their shape is the same for all folds."""
         allowed = np.asarray(self.chains.space.allowed)
-        used = allowed if self.with_q else (self._fallback + self.logged.values[0]) > 0
+        used = allowed if self.with_q else (self._default_policy + self.logged.values[0]) > 0
         return Rows.where(used, stats, every_slot=True)
 
-    def _choices(self, posterior: MDPPosterior) -> Space:
+    def _space_for_planner(self, posterior: MDPPosterior) -> Space:
         """The candidates by this posterior's own data or, in a state with none, by the whole log's."""
-        own = self._candidates(posterior.stats)
-        allowed = np.where(own.any(1, keepdims=True), own, self._fallback > 0)
+        own = self._candidates_given(posterior.stats)
+        allowed = np.where(own.any(1, keepdims=True), own, self._default_policy > 0)
         return replace(posterior.space, allowed=jnp.asarray(allowed))
 
     def _query(self, rows: Rows, policy: Proportions, start: Proportions) -> Query:
@@ -151,10 +151,12 @@ class Recommender:
         """The planner's policy given this posterior. Each `index` has its own random draws."""
         query = self._query(rows, self.logged.as_known(), self.start.as_known())
         problem = PlanningProblem(
-            posterior, self._choices(posterior), query, self.objective, self.value_model
+            posterior, self._space_for_planner(posterior), query, self.objective, self.value_model
         )
         policy = self.planner.plan((self.seed + PLAN_SEED_STRIDE * (index + 1)) % 2**32, problem)
-        return Proportions(np.where(self.candidates.any(1, keepdims=True), policy, self._fallback))
+        return Proportions(
+            np.where(self.candidates.any(1, keepdims=True), policy, self._default_policy)
+        )
 
     def _plan_on_whole_log(
         self, draws: int, on_progress: Progress
@@ -162,7 +164,10 @@ class Recommender:
         """The policy to recommend, and the probability that each candidate is best."""
         posterior, rows = self.chains.chain(self.seed), self._rows(self.chains.stats)
         policy = self._plan(0, posterior, rows)
-        arguments = (self._query(rows, policy, self.start.as_known()), self._choices(posterior))
+        arguments = (
+            self._query(rows, policy, self.start.as_known()),
+            self._space_for_planner(posterior),
+        )
         batches = map_chain(
             self.seed, 0, posterior, rows, draws, _best_actions, arguments, on_progress
         )

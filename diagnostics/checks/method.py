@@ -17,7 +17,7 @@ from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots import canvas
 from induct.diagnostics.plots.values import plot_value
 from induct.diagnostics.result_context import ResultContext
-from induct.diagnostics.results import acting_states, draws_of, is_plan, labels_of, method_of
+from induct.diagnostics.results import acting_states, draws_of, labels_of, method_of
 from induct.diagnostics.summaries import UNDERSTATES_SPREAD
 
 # How far a method may be from the exact draws: by a factor in its sd, and by a Wasserstein distance
@@ -63,7 +63,7 @@ def check_method(posterior: Any, belief: Belief) -> Finding:
 
 def check_method_if_inexact(posterior: xr.DataTree, belief: Belief) -> Finding | None:
     """Run `check_method` on the result of an inexact method. Return None for any other, or a plan."""
-    if is_plan(posterior) or method_of(posterior).exact:
+    if method_of(posterior).exact:
         return None
     return check_method(posterior, belief)
 

@@ -1,7 +1,8 @@
 """The protocols of a prior on MDPs: a NumPyro model, a sampler of its posterior, and its traits.
 
 A prior usually has two parts, a `TransitionSampler` and a `RewardSampler`. Callers see only the
-whole, an `MDPPrior`. They ask it what it knows and what it can do, and never test its class.
+whole, an `MDPPrior`. They ask it what it knows and what it can do, and never test its class. A
+sampler passes through `jit`, so its class is decorated with `@pytree`. `dirichlet.py` is a short one.
 
 Sampling has three steps. `init` makes a latent state, `sweep` moves that state by MCMC, and `draw`
 gives independent MDPs given the state. A conjugate prior has no latent state and needs only `draw`.

@@ -40,6 +40,7 @@ def test_it_finds_the_best_tried_actions_and_the_seed_decides_the_plan(belief, n
     np.testing.assert_allclose(policy.groupby("state").sum(), 1, atol=1e-6)
     assert ("door", "bribe") not in policy.index
     assert all(policy[pair] > 0.9 for pair in OPTIMAL_ACTIONS.items())
+    assert f"method {method}" in repr(best)
     again = plan(belief, name, method)
     pd.testing.assert_frame_equal(again.actions, best.actions)
     xr.testing.assert_equal(again.posterior, best.posterior)
