@@ -133,7 +133,7 @@ class EvaluationSpec:
 
     def _given_policy(self, policy: Any) -> Proportions:
         belief, n_labels = self.belief, len(self.belief.states)
-        required = self.visits[:n_labels].any(1)
+        required = np.asarray(self.visits[:n_labels].any(1))
         array = read_policy(policy, belief.states, belief.actions, belief.allowed, required)
         if len(array) > 1 and len(array) != self.horizon:
             raise ValueError(

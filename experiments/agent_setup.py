@@ -127,7 +127,7 @@ def set_up_agent(
 def _restrict_actions(space: Space, structure: Structure, states: Labels, actions: Labels) -> Space:
     """Keep only the actions that both the environment and the declared structure allow."""
     allowed = np.array(space.allowed)
-    had_action = allowed.any(1)
+    had_action = np.asarray(allowed.any(1))
     terminal = ~had_action[: len(states)]
     allowed[: len(states)] &= structure.allowed_actions(states, actions, terminal)
     if (stuck := had_action & ~allowed.any(1)).any():

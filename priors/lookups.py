@@ -147,7 +147,7 @@ def _from_table(
         table.fail(int(repeated.argmax()), "this entry is given a second time.")
     has_label = positions >= 0
     sizes = (*context.space.allowed.shape, context.space.n_states)
-    shape = [size if used else 1 for size, used in zip(sizes, has_label.any(1), strict=True)]
+    shape = [size if used else 1 for size, used in zip(sizes, map(np.any, has_label), strict=True)]
     if shape[2] > 1 and shape[:2] != [1, 1]:
         require_dense_fits(context, key)
     array = np.full(shape, np.nan)
