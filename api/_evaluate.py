@@ -4,12 +4,12 @@ from typing import Any
 
 import xarray as xr
 
-from induct.beliefs.belief import Belief
+from induct._fit import as_belief
 from induct.beliefs.evaluation import evaluate_policies
 
 
 def evaluate(
-    belief: Belief,
+    belief: Any,
     policy: Any = "logged",
     *,
     discount: float,
@@ -29,10 +29,11 @@ def evaluate(
     horizon, and Method 1b (Eq. 6) without.
 
     Args:
-        belief: From `fit`.
+        belief: From `fit`; or a known model, as an `Environment` or a table with probabilities,
+            whose values are then exact.
         policy: "logged", "uniform", a file or DataFrame of `state, action[, probability][, time]`,
             a mapping or function from a state to an action or to probabilities, or an array.
-        discount: Above 0 and at most 1.
+        discount: From 0 to 1.
         horizon: The number of rewards in the sum. By default there is no end.
         start: The state for `start_value`, or a mapping from states to probabilities. By default
             the prior's declared start, or else the log's first states.
@@ -54,7 +55,7 @@ def evaluate(
         InferenceError: If a sampler fails.
     """
     return evaluate_policies(
-        belief,
+        as_belief(belief),
         {"policy": policy},
         method=method,
         estimator=estimator,
@@ -69,7 +70,7 @@ def evaluate(
 
 
 def compare(
-    belief: Belief,
+    belief: Any,
     policy: Any,
     reference: Any = "logged",
     *,
@@ -87,7 +88,7 @@ def compare(
     corrects for that.
 
     Args:
-        belief: From `fit`.
+        belief: As for `evaluate`.
         policy: The policy to judge, in any form that `evaluate` takes.
         reference: The policy to judge it against.
         discount: As for `evaluate`.
@@ -104,5 +105,5 @@ def compare(
     policies = {"policy": policy, "reference": reference}
     question: dict[str, Any] = {"discount": discount, "horizon": horizon, "start": start}
     return evaluate_policies(
-        belief, policies, **question, draws=draws, seed=seed, progress=progress
+        as_belief(belief), policies, **question, draws=draws, seed=seed, progress=progress
     )

@@ -12,15 +12,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from induct._fit import as_belief
 from induct.agents.objectives import CVaR, Mean, Objective, Quantile
 from induct.agents.offline import PLANNERS
 from induct.agents.offline.base import Planner
+from induct.agents.offline.exact import KnownModelPlanner
 from induct.agents.offline.recommend import Recommendation, Recommender, is_large
-from induct.beliefs.belief import Belief
 from induct.beliefs.export import by_step_and_pair, export_result
 from induct.beliefs.spec import EvaluationSpec
 from induct.data import validation
-from induct.data.files import require_no_overwrite, write_csv
+from induct.data.files import require_no_overwrite, write_table
 from induct.data.netcdf import write_netcdf
 from induct.data.policies import MAX_POLICY_ENTRIES
 from induct.diagnostics.summaries import describe_posterior
@@ -65,8 +66,8 @@ class Plan:
         posterior, actions, policy = outputs = [Path(folder, name) for name in PLAN_FILES]
         require_no_overwrite(outputs, self.inputs)
         write_netcdf(self.posterior, posterior)
-        write_csv(self.actions, actions)
-        write_csv(self.policy, policy)
+        write_table(self.actions, actions)
+        write_table(self.policy, policy)
 
     def __repr__(self) -> str:
         return f"{describe_posterior(self.posterior)}\n{self.policy.to_string(index=False, max_rows=12)}"
@@ -77,7 +78,7 @@ class Plan:
 
 
 def plan(
-    belief: Belief,
+    belief: Any,
     *,
     discount: float,
     horizon: int | None = None,
@@ -101,7 +102,8 @@ def plan(
     low and wide, because each part holds less data than the whole.
 
     Args:
-        belief: From `fit`.
+        belief: From `fit`; or a known model, whose optimal policy and values are then exact. Its
+            gain is over the uniform policy.
         discount: As for `evaluate`.
         horizon: As for `evaluate`. With a horizon, the policy depends on the step.
         objective: What to maximise of the start value's posterior: "mean", "cvar:0.1",
@@ -118,8 +120,11 @@ def plan(
     Returns:
         The policy as a table, and the posterior of its value and gain.
     """
-    scoring = _as_objective(objective)
+    belief, scoring = as_belief(belief), _as_objective(objective)
     method, chosen = _choose_planner(planner, method)
+    reference = "uniform" if belief.log.is_model else "logged"
+    if belief.log.is_model and not chosen.uses_value_model:
+        chosen = KnownModelPlanner()
     chosen.require_supported(scoring, horizon)
     spec = EvaluationSpec.of(
         belief,
@@ -135,8 +140,8 @@ def plan(
             f"A policy for {horizon:,} steps would have over {MAX_POLICY_ENTRIES:,} entries. "
             "Plan with no horizon."
         )
-    if chosen.uses_value_model:
-        require_dense_fits(spec.encoded.context, f"Method {method}")
+    if chosen.max_outcomes is not None:
+        require_dense_fits(spec.encoded.context, f"Method {method}", chosen.max_outcomes)
     large = is_large(spec.encoded.stats)
     if folds is None:
         folds = FOLDS_IF_LARGE if large else DEFAULT_FOLDS
@@ -145,14 +150,16 @@ def plan(
         spec = replace(spec, draws=spec.draws // 2)
 
     with jax.enable_x64(True):
-        found = _recommender(spec, chosen, scoring).recommend(folds, spec.draws, progress)
+        found = _recommender(spec, chosen, scoring, reference).recommend(
+            folds, spec.draws, progress
+        )
 
     settings = {
         "policy": "planned",
-        "reference": "logged",
+        "reference": reference,
         "planner": planner,
         "method": method,
-        "folds": folds,
+        "folds": None if belief.log.is_model else folds,
         "objective": objective if isinstance(objective, str) else repr(objective),
     }
     constants = {"probability_best": by_step_and_pair(found.probability_best)}
@@ -189,15 +196,17 @@ def _choose_planner(name: str, method: Any) -> tuple[str, Planner]:
     return method, by_method[validation.one_of(f"method of {name}", method, by_method)]
 
 
-def _recommender(spec: EvaluationSpec, planner: Planner, objective: Objective) -> Recommender:
+def _recommender(
+    spec: EvaluationSpec, planner: Planner, objective: Objective, reference: str
+) -> Recommender:
     return Recommender(
         planner=planner,
         objective=objective,
         value_model=spec.value_model() if planner.uses_value_model else None,
         chains=spec.encoded,
-        steps=spec.encoded.log.steps(),
-        episode=spec.encoded.log.episode,
-        logged=spec.encode_policy("logged"),
+        steps=spec.encoded.steps,
+        episode=spec.encoded.episode,
+        logged=spec.encode_policy(reference),
         start=spec.start,
         discount=spec.discount,
         horizon=spec.horizon,
@@ -210,8 +219,8 @@ def _recommender(spec: EvaluationSpec, planner: Planner, objective: Objective) -
 def _table_of_candidates(spec: EvaluationSpec, found: Recommendation) -> pd.DataFrame:
     step, state, action = at = np.nonzero(np.isfinite(found.probability_best))
     columns = {
-        "state": np.array(spec.belief.states)[state],
-        "action": np.array(spec.belief.actions)[action],
+        "state": spec.belief.states.to_index()[state],
+        "action": spec.belief.actions.to_index()[action],
         "probability": found.policy[at],
         "visits": spec.visits[state, action],
         "probability_best": found.probability_best[at],

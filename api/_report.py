@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 
 from induct.beliefs.belief import Belief
-from induct.data.files import atomic_write
+from induct.data.files import atomic_write, require_suffix
 from induct.diagnostics.findings import Verdict
 from induct.diagnostics.report import belief_page, posterior_page, run_page
 from induct.diagnostics.results import as_tree
@@ -36,6 +36,7 @@ def report(result: Any, path: str | os.PathLike, belief: Belief | None = None) -
         path: The file to write.
         belief: The belief that a posterior or a plan came from, for all the checks of `diagnose`.
     """
+    require_suffix(path, ".html")
     with atomic_write(Path(path)) as scratch:
         if isinstance(result, Belief):
             page = belief_page(result, judge_belief(result))

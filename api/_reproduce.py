@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from induct._run import run
-from induct.data.files import save_figure, write_csv
+from induct.data.files import save_figure, write_table
 from induct.diagnostics.estimate import Estimate
 from induct.environments.load import environment
 from induct.experiments.paper import protocol
@@ -91,7 +91,7 @@ def reproduce(
         for name, by_agent in panels.items()
         for agent, results in by_agent.items()
     )
-    write_csv(table, folder / REGRET_FILE)
+    write_table(table, folder / REGRET_FILE)
     return table
 
 

@@ -62,13 +62,14 @@ def run(
         seeds: The number of runs of each agent, or a list of their seeds.
         prior: Anything that `fit` takes as a prior, for the agents that keep a belief over MDPs. By
             default the paper's for "bbi-paper" and "iibac-paper", and the default prior for the others.
-        discount: The discount that the agents plan with. It must be above 0 and below 1. The
+        discount: The discount that the agents plan with. It must be at least 0 and below 1. The
             recorded reward and regret are not discounted.
         replan: "triangular" to replan at steps k(k + 1) / 2, or an interval in steps. By default
             each agent's own schedule.
         known_rewards: Whether to tell the agents the expected reward of each pair, in place of the
             prior on rewards.
-        seed: The first seed, if `seeds` is a number. The others follow it.
+        seed: The first seed, if `seeds` is a number. The others follow it, and after 2³² - 1
+            comes 0.
         records: About how many steps to record, or a list of them. The last step is always recorded.
         keep_policies: Whether to record the policy at each recorded step, and not only the last.
         out: A folder for `results.nc`, and for each run as it finishes. If the call is interrupted,
@@ -84,7 +85,7 @@ def run(
 
     Raises:
         ValueError: If an argument is wrong, the prior rules out an outcome of the environment, or
-            `out` holds runs with other settings.
+            `out` holds runs with other settings or a damaged `settings.json`.
         TypeError: If an agent does not follow the `Agent` protocol.
         InferenceError: If an agent's sampler diverges, or its policy is no distribution.
         ConnectionError: If no scheduler answers at the address.
@@ -95,10 +96,10 @@ def run(
         seeds=_seed_list(seeds, seed),
         records=_steps_to_record(records, validation.whole("steps", steps, 1, MAX_RUN_STEPS)),
         prior=prior,
-        discount=discount,
+        discount=validation.discount(discount),
         replan=replan,
-        known_rewards=known_rewards,
-        keep_policies=keep_policies,
+        known_rewards=bool(known_rewards),
+        keep_policies=bool(keep_policies),
     )
     settings = experiment.settings
     folder = None if out is None else Path(out)
@@ -127,9 +128,8 @@ def _agents_by_label(agents: Any) -> dict[str, Any]:
 
 def _seed_list(seeds: int | Iterable[int], first: int) -> list[int]:
     if not isinstance(seeds, Iterable):
-        seeds = range(
-            validation.seed(first), first + validation.whole("seeds", seeds, 1, MAX_SEEDS)
-        )
+        first, count = validation.seed(first), validation.whole("seeds", seeds, 1, MAX_SEEDS)
+        return [(first + offset) % (validation.MAX_SEED + 1) for offset in range(count)]
     listed = [validation.seed(seed) for seed in seeds]
     if not listed or len(set(listed)) < len(listed):
         raise ValueError("seeds must be a number, or a list of different seeds.")

@@ -1,27 +1,32 @@
 """A prior conditioned on a log."""
 
+import dataclasses
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from induct.beliefs.storage import encode_belief
+from induct.data import validation
+from induct.data.encoding import require_pairs_fit
 from induct.data.episode_ends import EpisodeEnds, find_episode_ends
 from induct.data.labels import Labels
-from induct.data.log import Log, concatenate_logs
+from induct.data.log import Log
 from induct.data.netcdf import write_netcdf
-from induct.data.reading import read_log, require_pairs_fit
-from induct.data.tables import Source
+from induct.data.updating import extend_log
 from induct.inference.chains import PosteriorChains
 from induct.mdp.space import PairMask, Space, padded_size
-from induct.mdp.stats import tabulate
+from induct.mdp.steps import Steps
+from induct.mdp.tabulate import tabulate
 from induct.priors.context import BuildContext
+from induct.priors.known_model import build_known_model, require_no_doubt
 from induct.priors.prior import Prior
 from induct.priors.serialization import with_recorded_functions
 
@@ -37,15 +42,24 @@ class EncodedBelief(PosteriorChains):
 
     Attributes:
         context: What the prior was built against.
-        log: The rows of the log whose outcome was seen, which `stats` sums.
+        steps: The log's decisions, which `stats` sums. A known model has none.
+        episode: The episode of each of them.
     """
 
     context: BuildContext
-    log: Log
+    steps: Steps
+    episode: Int[np.ndarray, "steps"]
 
-    def with_only(self, kept: Bool[np.ndarray, "steps"]) -> PosteriorChains:
-        """The posterior given some of the steps. Rows and compiled programs of the whole log still fit."""
-        return self.with_stats(tabulate(self.space, self.log.steps(), counted=kept))
+    @cached_property
+    def visits(self) -> Int[np.ndarray, "states actions"]:
+        """How often the outcome of each pair was seen."""
+        return self.steps.by_pair(self.space.allowed.shape, self.steps.seen)
+
+    def with_only(
+        self, times: Int[np.ndarray, "steps"] | Bool[np.ndarray, "steps"]
+    ) -> PosteriorChains:
+        """The posterior given each step this many times. The whole log's rows and programs still fit."""
+        return self.with_stats(tabulate(self.space, self.steps, counted=times))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +89,13 @@ class Belief:
         require_pairs_fit(declared.states, declared.actions, "The declared structure")
         ends = find_episode_ends(declared, structure.terminal_states())
         allowed = structure.allowed_actions(declared.states, declared.actions, ends.terminal)
-        _require_allowed(ends.log, allowed)
+        if log.is_model:
+            require_no_doubt(prior)
+            allowed = allowed & np.isin(np.arange(allowed.size), ends.log.pair).reshape(
+                allowed.shape
+            )
+        else:
+            _require_allowed(ends.log, allowed)
         ends.require_settled(1)
         belief = cls(log, prior, ends, allowed)
         _ = belief.padded  # Mistakes in the declaration surface here, not at first use.
@@ -117,15 +137,30 @@ class Belief:
         )
 
     def _encode(self, size: int) -> EncodedBelief:
-        log = self.ends.log.select(~self.ends.log.censored)
+        log, steps = self.ends.log, self.ends.steps
+        if log.is_model:
+            steps = steps.select(np.zeros(len(log), bool))
         allowed = np.zeros((size, len(self.actions)), bool)
         allowed[: len(self.states)] = self.allowed
         # This may first be needed inside a traced model.
         with jax.enable_x64(True), jax.ensure_compile_time_eval():
             space = Space(jnp.asarray(allowed), jnp.asarray(np.arange(size) < self.n_states))
-            stats = tabulate(space, log.steps())
-            context = BuildContext(self.states, self.actions, space, self.ends.end, log, stats)
-            return EncodedBelief(self.prior.build(context), space, stats, context, log)
+            stats = tabulate(space, steps)
+            context = BuildContext(
+                self.states, self.actions, space, self.ends.end, log, steps, stats
+            )
+            prior = (
+                build_known_model(self.prior.rewards, context)
+                if log.is_model
+                else self.prior.build(context)
+            )
+            return EncodedBelief(
+                prior, space, stats, context, steps, log.episode[: len(steps.pair)]
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Without the cached arrays, which JAX would unpickle in float32.
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def model(self, observed: bool = True) -> None:
         """The prior on MDPs as a NumPyro model. Pass this method to `MCMC` or `Predictive`.
@@ -137,34 +172,39 @@ class Belief:
         prior, stats = jax.tree.map(_in_callers_precision, (encoded.prior, encoded.stats))
         prior.model(encoded.space, stats if observed else None)
 
-    def update(self, log: Log | Source) -> "Belief":
-        """Add more data.
+    def update(self, log: Any, **options: Any) -> "Belief":
+        """Add more data. Rows whose ids or states show that they go on with an episode join it.
 
         Args:
-            log: A `Log`, or anything that `read_log` reads.
+            log: A `Log`, or anything that `read_log` reads. A table is read with the roles and
+                options of the belief's own log.
+            **options: Keywords of `read_log`, where the new table needs others.
 
         Returns:
             A new belief, the same as one fitted to all the data.
         """
-        return Belief.of(concatenate_logs([self.log, read_log(log)]), self.prior)
+        return Belief.of(extend_log(self.log, log, **options), self.prior)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the log and the prior as a netCDF file, which `induct.load` opens."""
         prior = with_recorded_functions(self.prior)
         if prior is not self.prior:
-            Belief.of(
-                self.log, prior
-            )  # Calls the functions on every label that they are needed for.
+            # This calls the functions on every label that they are needed for.
+            Belief.of(self.log, prior)
         write_netcdf(encode_belief(self.log, prior, description=repr(self.prior)), path)
 
     def _repr_html_(self) -> str:
-        return f"<b>Belief</b>{self.log._repr_html_()}{self.prior._repr_html_()}"
+        if self.log.is_model:
+            return f"<pre>{escape(repr(self))}</pre>"
+        ends = f"<p>{escape(self.ends.describe())}</p>"
+        return f"<b>Belief</b>{self.log._repr_html_()}{ends}{self.prior._repr_html_()}"
 
     def __repr__(self) -> str:
-        return (
-            f"Belief over {len(self.states):,} states and {len(self.actions):,} actions, from "
-            f"{len(self.log):,} rows in {self.log.n_episodes:,} episodes\n{self.prior!r}"
-        )
+        size = f"Belief over {len(self.states):,} states and {len(self.actions):,} actions"
+        if self.log.is_model:
+            return f"{size}\n{self.ends.describe()}"
+        episodes = validation.counted(self.log.n_episodes, "episodes")
+        return f"{size}, from {len(self.log):,} rows in {episodes}\n{self.prior!r}"
 
 
 def require_belief(belief: Any) -> Belief:
@@ -186,3 +226,10 @@ def _require_allowed(log: Log, allowed: PairMask) -> None:
 
 def _in_callers_precision(array: jax.Array) -> jax.Array:
     return jnp.asarray(np.asarray(array))
+
+
+def require_log(belief: Any) -> Belief:
+    """Return the argument, or raise `ValueError` if it is no belief that was fitted to a log."""
+    if require_belief(belief).log.is_model:
+        raise ValueError("This needs a log, and a known model has none. Its values are exact.")
+    return belief

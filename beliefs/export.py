@@ -18,6 +18,10 @@ from induct.mdp.space import PairMask
 BY_PAIR = ("state", "action")
 
 
+# What a result records as its prior, if it has none.
+KNOWN_MODEL = "none: a known model"
+
+
 def export_result(
     kind: str,
     spec: EvaluationSpec,
@@ -56,7 +60,7 @@ def export_result(
         "start": spec.start_argument,
         "draws": spec.draws,
         "seed": spec.seed,
-        "prior": repr(belief.prior),
+        "prior": KNOWN_MODEL if belief.log.is_model else repr(belief.prior),
     }
     reachability = Reachability.of(belief, policy.mean.mean(0))
     untried_share = reachability.untried_share(spec.start.mean, spec.discount, spec.horizon)
@@ -92,8 +96,10 @@ def _constant_group(spec: EvaluationSpec, policy: Proportions) -> dict[str, Vari
         "start": (("state",), spec.start.mean),
         "visits": (BY_PAIR, spec.visits),
     }
-    log = spec.belief.ends.log
-    if log.has_rewards and spec.start.are_counts:
+    log, ends = spec.belief.ends.log, spec.belief.ends
+    # An episode that lost rows to missing states or missed steps has no whole return.
+    is_whole = (ends.starts == log.first).all() and (spec.belief.log.state >= 0).all()
+    if log.has_rewards and spec.start.are_counts and is_whole:
         returns = log.returns(spec.discount, spec.horizon)
         # With some episodes cut off, those that ended are no fair sample.
         if len(returns) > 1 and np.isfinite(returns).all():

@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
-from induct.beliefs.belief import Belief
+from induct.beliefs.belief import Belief, EncodedBelief
 from induct.data import validation
 
 # A policy is followed for at most this many steps, or until this little probability is left.
@@ -43,10 +43,7 @@ class Reachability:
             next_state, weight = (np.asarray(column).ravel() for column in listed)
             pair = np.arange(len(next_state)) // listed.state.shape[2]
         else:
-            stats = encoded.stats
-            pair, next_state, weight = map(
-                np.asarray, (stats.pairs.index, stats.next_state, stats.count)
-            )
+            pair, next_state, weight = _logged_moves(encoded)
         pair, next_state, weight = (column[weight > 0] for column in (pair, next_state, weight))
         pair_total = np.bincount(pair, weight, len(chance))
         probability = chance[pair] * weight / pair_total[pair]
@@ -107,3 +104,18 @@ class Reachability:
         graph.resize(source + 1, source + 1)
         reached, _ = breadth_first_order(graph, source)
         return ~np.isin(np.arange(len(exits)), reached)
+
+
+def _logged_moves(encoded: EncodedBelief) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pair, the next state and the count of each move that the log shows.
+
+    A pair that was only ever followed by a gap is taken to lead to the gap's far end.
+    """
+    stats, gaps = encoded.stats, encoded.steps.gaps
+    pair, next_state, count = map(np.asarray, (stats.pairs.index, stats.next_state, stats.count))
+    count = count * (next_state < encoded.space.n_states)
+    if gaps is None:
+        return pair, next_state, count
+    source = encoded.steps.pair[gaps.source]
+    bridged = (gaps.end_state >= 0) & (encoded.visits.ravel()[source] == 0)
+    return np.append(pair, source), np.append(next_state, gaps.end_state), np.append(count, bridged)

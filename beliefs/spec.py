@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Int
 
 from induct.beliefs.belief import Belief, EncodedBelief, require_belief
@@ -13,6 +14,7 @@ from induct.beliefs.reachability import Reachability
 from induct.data import validation
 from induct.data.log import Log
 from induct.data.policies import read_policy
+from induct.data.starts import count_starts
 from induct.inference.query import Proportions, Query
 from induct.mdp.rows import Rows
 from induct.mdp.space import PairMask
@@ -23,6 +25,8 @@ DEFAULT_DRAWS = 1000
 # under this, which is about a minute's work on two cores.
 DRAW_BUDGET = 2 * 10**8
 MIN_DEFAULT_DRAWS = 128
+# A known model's draws are all the same. This is the fewest on which ArviZ's summaries work.
+KNOWN_MODEL_DRAWS = 16
 # By default `q` is left out if its draws would be more numbers than this (40 MB).
 MAX_DEFAULT_Q_VALUES = 5_000_000
 # A result of more numbers than this (4 GB) is refused.
@@ -107,10 +111,14 @@ class EvaluationSpec:
     @property
     def visits(self) -> Int[np.ndarray, "states actions"]:
         """How often the outcome of each pair was seen."""
-        return self.encoded.log.action_counts(len(self.allowed))
+        return self.encoded.visits
 
     def value_model(self) -> ValueModel:
         """The belief's value prior and link."""
+        if self.belief.log.is_model:
+            raise ValueError(
+                "Methods 2 and 3 learn from a log, and a known model has none. Use the default."
+            )
         return self.belief.prior.build_value_model(self.encoded.context)
 
     def encode_policy(self, policy: Any) -> Proportions:
@@ -120,6 +128,12 @@ class EvaluationSpec:
             ValueError: If it is no policy, or has no value because it never ends at discount 1.
         """
         is_logged = isinstance(policy, str) and policy == "logged"
+        if is_logged and self.belief.log.is_model:
+            if (self.allowed.sum(1) > 1).any():
+                raise ValueError(
+                    "A known model has no logged policy. Give the policy to evaluate (--policy), or 'uniform'."
+                )
+            policy, is_logged = "uniform", False
         encoded = self._logging_policy() if is_logged else self._given_policy(policy)
         if self.discount == 1 and self.horizon is None:
             Reachability.of(self.belief, encoded.mean[0]).require_ending(self.start.mean)
@@ -127,13 +141,15 @@ class EvaluationSpec:
 
     def _logging_policy(self) -> Proportions:
         """The counts of the logged actions; one for each allowed action in a state never acted in."""
-        counts = self.belief.ends.log.action_counts(len(self.allowed))
+        counts = self.encoded.steps.by_pair(self.allowed.shape)
         counts = np.where(counts.any(1, keepdims=True), counts, self.allowed)
         return Proportions(counts[None].astype(float), are_counts=True)
 
     def _given_policy(self, policy: Any) -> Proportions:
         belief, n_labels = self.belief, len(self.belief.states)
-        required = np.asarray(self.visits[:n_labels].any(1))
+        required = np.asarray(
+            self.allowed[:n_labels].any(1) if belief.log.is_model else self.visits[:n_labels].any(1)
+        )
         array = read_policy(policy, belief.states, belief.actions, belief.allowed, required)
         if len(array) > 1 and len(array) != self.horizon:
             raise ValueError(
@@ -158,10 +174,14 @@ def _effective_horizon(log: Log, discount: float, horizon: int | None) -> float:
     """About how many steps a value looks ahead."""
     if discount < 1:
         return min(1 / (1 - discount), horizon or math.inf)
+    if log.count is not None and log.episode_id is None:
+        return horizon or log.total(log.decisions) / max(log.total(log.terminated), 1)
     return horizon or len(log) / log.n_episodes
 
 
 def _default_draws(belief: Belief) -> int:
+    if belief.log.is_model:
+        return KNOWN_MODEL_DRAWS
     # Drawing a state's row of the hierarchy costs about as much as drawing four outcomes.
     cost = belief.padded.stats.count.size + 4 * belief.n_states
     return min(DEFAULT_DRAWS, max(DRAW_BUDGET // cost // MIN_DEFAULT_DRAWS, 1) * MIN_DEFAULT_DRAWS)
@@ -172,11 +192,13 @@ def _start_distribution(belief: Belief, size: int, start: Any) -> Proportions:
     if start is None:
         start = belief.prior.structure.start_distribution()
     if start is None:
-        log = belief.ends.log
-        counts = np.bincount(log.state[log.first], minlength=size)
-        return Proportions(counts.astype(float), are_counts=True)
+        if not belief.log.is_model:
+            return Proportions(
+                count_starts(belief.ends.log, belief.ends.starts, size), are_counts=True
+            )
+        start = belief.log.states[belief.log.state[0]]
     chances = np.zeros(size)
-    for state, chance in start.items() if isinstance(start, Mapping) else [(start, 1)]:
+    for state, chance in start.items() if isinstance(start, Mapping | pd.Series) else [(start, 1)]:
         chances[belief.states.position(state, "start: ")] += validation.finite("start", chance)
     if chances.min() < 0 or abs(chances.sum() - 1) > validation.SUM_TOLERANCE:
         raise ValueError(

@@ -1,239 +1,214 @@
-"""From a table of decisions to an encoded log."""
+"""`read_log`: from a table of decisions to a log."""
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow
-from jaxtyping import Bool, Float, Int
 
-from induct.data import validation
-from induct.data.labels import JOINER, Labels, is_integer
+from induct.data import formats, validation
+from induct.data.encoding import encode_rows, with_weights
+from induct.data.episodes import in_order, split_into_episodes, with_ends
+from induct.data.labels import text_of
 from induct.data.log import Log
-from induct.data.tables import Source, Table, read_table
-
-ROLES = (
-    "state",
-    "action",
-    "reward",
-    "cost",
-    "next_state",
-    "episode",
-    "time",
-    "terminated",
-    "truncated",
+from induct.data.rl_datasets import rl_dataset_columns
+from induct.data.roles import (
+    ENDS,
+    FLAG_ROLES,
+    GAPS,
+    ROLES,
+    WEIGHT_ROLES,
+    Reading,
+    find_columns,
+    used_columns,
 )
-COMPOSITE_ROLES = ("state", "action", "next_state", "episode")
-# Columns that would change the answer if they were meant for a role and were passed over.
-LOOKALIKES = {
-    "terminated": ("done", "dones", "terminal", "terminals", "is_terminal", "terminations"),
-    "action": ("actions",),
-    "next_state": ("next_states", "new_state", "state_next", "next_obs", "next_observation"),
-    "episode": ("episodes", "episode_id"),
-}
-MAX_STATES = 2_000_000
-MAX_PAIRS = 20_000_000
-# The action of a log that has none: a plain Markov chain.
-ONLY_ACTION = "step"
-
-Codes = tuple[Int[np.ndarray, "rows"], list[str]]
+from induct.data.tables import Table, read_table
+from induct.data.unused import require_harmless
+from induct.data.unused.weights import holds_weights
 
 
-def read_log(source: Source | Log | None = None, **columns: Any) -> Log:
-    """Reads a CSV, TSV or Parquet file, a DataFrame, or arrays.
+def read_log(
+    source: Any = None,
+    *,
+    ends: str | None = None,
+    gaps: str | None = None,
+    missing: Any = None,
+    unused: Any = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    **roles: Any,
+) -> Log:
+    """Read a table with one row for each step.
 
-    Each keyword is a role: `state`, `action`, `reward` or `cost`, `next_state`, `episode`, `time`,
-    `terminated`, `truncated`. It names the role's column, by default the role's own name; a list
-    names several columns that make up one label, and None says that there is no such column.
-    With no `source`, the keywords are the arrays themselves.
+    Where a table can be read in two ways that give different values, this raises an error that
+    names the evidence and the option that settles it.
+
+    Args:
+        source: A file (CSV, Excel, Parquet, Feather, JSON lines ...), a pandas, polars or Arrow
+            table, a dict of columns, or a Minari or d3rlpy dataset. With no source, the keywords
+            in `roles` are the columns themselves.
+        ends: What happened after an episode's last row, where no flag says: "terminated" if the
+            episode ended, and "cut" if only the record did.
+        gaps: What uneven steps of `time` mean: "missed" if steps happened that were not recorded,
+            and "ignore" if each row is one step however long it took.
+        missing: The texts that mean a missing value, such as `["NA"]`, or "none".
+        unused: Columns that mean nothing, although they look as if they might; or "all".
+        decimal: The decimal mark, "." or ",", where the numbers do not show it.
+        sheet: The sheet to read, in a workbook with several.
+        **roles: The column of `state`, `action`, `reward` or `cost`, `next_state`, `episode`,
+            `time`, `terminated`, `truncated`, `count` or `probability`. By default a role takes
+            the column of its own name. A list makes one label of several columns, and None says
+            that there is no such column. A flag may be given as "COLUMN=WORD,WORD", with the words
+            that mean true.
+
+    Returns:
+        The log. A table with probabilities gives a known model, which has the same type.
     """
-    for role in columns:
-        validation.one_of("role", role, ROLES)
+    options = {"ends": ends, "gaps": gaps, "missing": missing, "unused": unused, "decimal": decimal}
     if isinstance(source, Log):
-        return source
+        return _reinterpreted(source, options | {"sheet": sheet} | roles)
+    return split_into_episodes(read_rows(source, **options, sheet=sheet, **roles))
+
+
+def read_rows(
+    source: Any,
+    *,
+    ends: str | None = None,
+    gaps: str | None = None,
+    missing: Any = None,
+    unused: Any = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    earlier: Reading | None = None,
+    **roles: Any,
+) -> Log:
+    """The first half of `read_log`: the rows in order, before their episodes' ends are settled.
+
+    With `earlier`, the roles and options of that reading are the defaults.
+    """
+    decimal = decimal or (earlier.decimal if earlier else None)
     if source is None:
-        source, columns = {role: _column(array) for role, array in columns.items()}, {}
-    log = _encoded(read_table(source, "the log"), columns)
+        source, roles = _table_of_arrays(roles), {}
+    for role in roles:
+        validation.one_of("role", role, ROLES)
+    table = read_table(
+        rl_dataset_columns(source) or source,
+        "the log",
+        sheet=sheet,
+        decimal=decimal,
+    )
+    if isinstance(source, str | os.PathLike) and not table.files:
+        table = replace(table, name=str(source), files=(formats.expanded(source).resolve(),))
+    cleared = _listed_columns(table, unused)
+    missing = _missing_words(missing)
+    if earlier is not None:
+        roles = _roles_as_before(table, earlier) | roles
+        cleared |= {column for column in table.frame if str(column) in earlier.left}
+        ends, gaps = ends or earlier.ends, gaps or earlier.gaps
+        missing = earlier.missing if missing is None else missing
+    # A column that is said to mean nothing takes no role by its name.
+    by_name = (
+        {}
+        if unused == "all"
+        else {r: None for r in ROLES if r not in roles and table.find(r) in cleared}
+    )
+    columns = find_columns(table, by_name | roles)
+    reading = Reading(
+        columns,
+        absent=[role for role, names in roles.items() if names is None],
+        ends=_choice("ends", ends, ENDS),
+        gaps=_choice("gaps", gaps, GAPS),
+        missing=missing,
+        decimal=decimal,
+    )
+    rows = encode_rows(table, reading)
+    for role in WEIGHT_ROLES:
+        column = None if role in roles or role in by_name else table.find(role)
+        if (
+            column is not None
+            and column not in used_columns(table, columns)
+            and holds_weights(role, rows, table, column)
+        ):
+            reading = replace(reading, columns=(columns := columns | {role: [column]}))
+    left = [column for column in table.frame if column not in used_columns(table, columns)]
+    rows, order = in_order(with_weights(replace(rows, reading=reading), table))
+    require_harmless(table, [column for column in left if column not in cleared], rows, order)
+    names = {role: list(map(str, parts)) for role, parts in columns.items()}
+    rows = replace(rows, reading=replace(reading, columns=names, left=list(map(str, left))))
+    del table
     # pandas keeps text in Arrow, whose allocator would hold on to several times the log's size.
     pyarrow.default_memory_pool().release_unused()
-    return log
+    return rows
 
 
-def _encoded(table: Table, columns: Mapping[str, Any]) -> Log:
-    roles = _find_columns(table, columns)
-
-    def flags(role: str) -> Bool[np.ndarray, "rows"]:
-        return table.flags(roles[role][0]) if role in roles else np.zeros(len(table), bool)
-
-    terminated, truncated = flags("terminated"), flags("truncated")
-    states, state, next_state = _states(table, roles, terminated)
-    actions, action = _actions(table, roles)
-    require_pairs_fit(states, actions, table.name)
-    reward = _rewards(table, roles)
-    order, first = _order(table, roles)
-    state, terminated, truncated = state[order], terminated[order], truncated[order]
-    first[1:] |= (terminated | truncated)[:-1]
-    if next_state is None:
-        next_state = np.where(np.roll(first, -1), -1, np.roll(state, -1))
-    else:
-        next_state = next_state[order]
-        if "episode" not in roles:
-            first[1:] |= state[1:] != next_state[:-1]
-    if "terminated" in roles or "next_state" not in roles:
-        truncated = np.roll(first, -1)
-    return Log(
-        states,
-        actions,
-        state,
-        action[order],
-        reward[order],
-        next_state,
-        np.cumsum(first) - 1,
-        terminated,
-        truncated & ~terminated,
-        table.frame.index.to_numpy()[order],
-        table.where(0).rsplit(" ", 1)[0],
-        table.files,
-    )
-
-
-def require_pairs_fit(states: Labels, actions: Labels, what: str) -> None:
-    if len(states) * len(actions) > MAX_PAIRS:
+def _reinterpreted(log: Log, options: Mapping[str, Any]) -> Log:
+    """A log that is already read. Only `ends` can still be changed."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if others := given.keys() - {"ends"}:
         raise ValueError(
-            f"{what} has {len(states):,} states and {len(actions):,} actions, over the limit of "
-            f"{MAX_PAIRS:,} pairs. Group the values of either into bins."
+            f"This log is already read. Pass {validation.listing(sorted(others))} to read_log with its table."
         )
+    return with_ends(log, validation.one_of("ends", given["ends"], ENDS)) if given else log
 
 
-def _column(array: Any) -> Any:
-    """A two-dimensional array is a label of several parts in each row."""
-    values = np.asarray(array) if hasattr(array, "shape") else array
-    return list(map(tuple, values.tolist())) if getattr(values, "ndim", 1) == 2 else values
-
-
-def _find_columns(table: Table, named: Mapping[str, Any]) -> dict[str, list[Any]]:
-    roles = {}
-    for role, names in named.items():
-        if names is not None:
-            parts = names if isinstance(names, list | tuple) else [names]
-            if len(parts) != 1 and (role not in COMPOSITE_ROLES or not parts):
-                raise ValueError(f"The role {role!r} takes one column, not {len(parts)}.")
-            roles[role] = [table.require(name) for name in parts]
-    taken = {column for parts in roles.values() for column in parts}
-    # Naming one of the two says which is meant.
-    settled = {"reward", "cost"} if roles.keys() & {"reward", "cost"} else set()
-    for role in (role for role in ROLES if role not in {*named, *settled}):
-        if (column := table.find(role)) is not None and column not in taken:
-            roles[role] = [column]
-    if "state" not in roles:
-        table.require("state", _naming("state", "NAME"))
-        raise ValueError("A log needs a state column.")
-    if {"reward", "cost"} <= roles.keys():
-        raise ValueError(
-            f"{table.name} has both a reward and a cost column. {_naming('reward', 'NAME')}"
-        )
-    for role in LOOKALIKES.keys() - roles.keys() - named.keys():
-        for column in filter(None, map(table.find, LOOKALIKES[role])):
-            if column not in taken:
-                raise ValueError(
-                    f"{table.name} has no column {role!r}, but has {column!r}. {_naming(role, column)} "
-                    f"To do without it, pass {role}=None (--column {role}=)."
-                )
-    return roles
-
-
-def _naming(role: str, column: str) -> str:
-    return f"Name the {role} column with {role}={column!r} (--column {role}={column})."
-
-
-def _codes(table: Table, columns: Sequence[Any], may_miss: Any = False) -> Codes:
-    codes, texts = table.texts(columns[0], may_miss)
-    for column in columns[1:]:
-        more, more_texts = table.texts(column, may_miss)
-        both = np.where((codes < 0) | (more < 0), np.nan, codes * float(len(more_texts)) + more)
-        codes, distinct = pd.factorize(both)
-        pairs = [divmod(int(code), len(more_texts)) for code in distinct]
-        parts = {(texts[left], more_texts[right]) for left, right in pairs}
-        texts = [texts[left] + JOINER + more_texts[right] for left, right in pairs]
-        if len(set(texts)) < len(parts):
-            raise ValueError(
-                f"{table.name}: labels made of several columns cannot hold {JOINER!r}."
-            )
-    return codes, texts
-
-
-def _encode(labels: Labels, codes: Codes) -> Int[np.ndarray, "rows"]:
-    return np.array([*map(labels.find, codes[1]), -1], np.int32)[codes[0]]
-
-
-def _refuse_continuous(table: Table, role: str, columns: Sequence[Any]) -> None:
-    for column in columns:
-        distinct = table.frame[column].nunique() if table.frame[column].dtype != object else 0
-        if distinct > MAX_STATES or (
-            distinct > max(100, len(table) / 2)
-            and (table.numbers(column, False) % 1 > 0).mean() > 0.5
+def _table_of_arrays(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """Columns given as keywords. If `state` alone has one more item, that is the final state."""
+    columns = rl_dataset_columns(arrays) or dict(arrays)
+    for role in columns:
+        validation.one_of("role", role, ROLES)
+    lengths = {
+        role: len(array)
+        for role, array in columns.items()
+        if np.ndim(array) or isinstance(array, list)
+    }
+    n_states = lengths.pop("state", 0)
+    if set(lengths.values()) == {n_states - 1} and "next_state" not in columns:
+        states = columns["state"]
+        columns |= {"state": states[:-1], "next_state": states[1:]}
+        if (
+            any(np.ravel(columns.get(role, [0]))[:-1].any() for role in FLAG_ROLES)
+            or "episode" in columns
         ):
             raise ValueError(
-                f"{table.name}: the {role} column {column!r} has {distinct:,} different values in "
-                f"{len(table):,} rows, so it looks continuous. Group its values into bins "
-                f"(at most {MAX_STATES:,}), for example with pandas.cut."
+                "There is one more state than there are steps, but several episodes. Give next_state, "
+                "or leave out the last state."
             )
+    return columns
 
 
-def _states(
-    table: Table, roles: Mapping[str, list[Any]], terminated: Bool[np.ndarray, "rows"]
-) -> tuple[Labels, Int[np.ndarray, "rows"], Int[np.ndarray, "rows"] | None]:
-    _refuse_continuous(table, "state", roles["state"])
-    here = _codes(table, roles["state"])
-    if "next_state" not in roles:
-        labels = Labels.sorted("state", here[1])
-        return labels, _encode(labels, here), None
-    if len(roles["next_state"]) != len(roles["state"]):
-        raise ValueError("state and next_state must be made of the same number of columns.")
-    after = _codes(table, roles["next_state"], terminated)
-    # pandas writes integers as 3.0 in a column that has gaps.
-    if all(map(is_integer, here[1])):
-        after = (
-            after[0],
-            [t[:-2] if t.endswith(".0") and is_integer(t[:-2]) else t for t in after[1]],
-        )
-    labels = Labels.sorted("state", filter(None, here[1] + after[1]))
-    return labels, _encode(labels, here), _encode(labels, after)
+def _choice(name: str, value: str | None, choices: Sequence[str]) -> str | None:
+    return None if value is None else validation.one_of(name, value, choices)
 
 
-def _actions(
-    table: Table, roles: Mapping[str, list[Any]]
-) -> tuple[Labels, Int[np.ndarray, "rows"]]:
-    if "action" not in roles:
-        return Labels("action", [ONLY_ACTION]), np.zeros(len(table), np.int32)
-    _refuse_continuous(table, "action", roles["action"])
-    codes = _codes(table, roles["action"])
-    labels = Labels.sorted("action", codes[1])
-    return labels, _encode(labels, codes)
+def _as_list(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | int | float) else list(value)
 
 
-def _rewards(table: Table, roles: Mapping[str, list[Any]]) -> Float[np.ndarray, "rows"]:
-    if "cost" in roles:
-        return 0 - table.numbers(roles["cost"][0])
-    return table.numbers(roles["reward"][0]) if "reward" in roles else np.full(len(table), np.nan)
+def _missing_words(missing: Any) -> list[str] | None:
+    if missing is None:
+        return None
+    words = list(map(text_of, _as_list(missing)))
+    return [] if words == ["none"] else words
 
 
-def _order(
-    table: Table, roles: Mapping[str, list[Any]]
-) -> tuple[Int[np.ndarray, "rows"], Bool[np.ndarray, "rows"]]:
-    """The rows by episode and time, and which of them, so ordered, begin an episode."""
-    episode = np.zeros(len(table), int)
-    if "episode" in roles:
-        codes, texts = _codes(table, roles["episode"])
-        episode = pd.factorize(pd.Index(texts))[0][codes]
-    time = table.times(roles["time"][0]) if "time" in roles else np.arange(len(table))
-    order = np.argsort(episode.astype(np.int64) * len(table) + time, kind="stable")
-    first = np.diff(episode[order], prepend=-1) != 0
-    for at in np.flatnonzero(~first[1:] & (np.diff(time[order]) == 0))[:1].tolist():
-        hint = "" if "episode" in roles else f" {_naming('episode', 'NAME')}"
-        table.fail(
-            int(order[at + 1]),
-            f"the time repeats, within one episode, that of {table.where(int(order[at]))}.{hint}",
-        )
-    return order, first
+def _listed_columns(table: Table, unused: Any) -> set[Any]:
+    if unused is None:
+        return set()
+    return set(table.frame) if unused == "all" else set(map(table.require, _as_list(unused)))
+
+
+def _roles_as_before(table: Table, earlier: Reading) -> dict[str, Any]:
+    """The earlier columns of each role, where this table has them too."""
+    by_text = {str(column): column for column in table.frame}
+
+    def is_here(role: str, name: str) -> bool:
+        column = name.partition("=")[0] if role in FLAG_ROLES and name not in by_text else name
+        return column in by_text or table.find(column) is not None
+
+    roles: dict[str, Any] = dict.fromkeys(earlier.absent)
+    for role, names in earlier.columns.items():
+        if all(is_here(role, name) for name in names):
+            roles[role] = [by_text.get(name, name) for name in names]
+    return roles

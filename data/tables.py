@@ -1,9 +1,11 @@
-"""Tables as users have them: CSV, TSV, Parquet, a DataFrame or arrays. Errors name the line."""
+"""A table from any source that users have, and its columns as labels, numbers, flags or times.
 
-import csv
+Every error names the file, the line and the value.
+"""
+
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
@@ -12,62 +14,60 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from induct.data import validation
-from induct.data.labels import Labels, composed, is_integer, text_of
+from induct.data import binary_tables, formats, validation
+from induct.data.cells import CellError, distinct_texts, parse_flags, parse_labels, refuse_first
+from induct.data.formats import TABLE_SUFFIXES as TABLE_SUFFIXES
+from induct.data.frames import frame_of
+from induct.data.headers import plain_name
+from induct.data.json_tables import parse_json
+from induct.data.labels import Labels, text_of
+from induct.data.numbers import DECIMAL_MARKS, Numbers, cast_texts, parse_numbers
+from induct.data.text_tables import decode, parse_text
+from induct.data.times import parse_dates, typed_times
+from induct.data.workbooks import parse_workbook
 
 Source: TypeAlias = str | os.PathLike | pd.DataFrame | Mapping[str, Any]
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
-SEPARATORS = ",;\t| "
-TRUE = ("true", "t", "yes", "y", "1", "1.0")
-FALSE = ("false", "f", "no", "n", "0", "0.0")
-# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
-_REWRITTEN = re.compile(
-    r"(?is)\s*[=+\-@].*|[\t\r].*|true|false|(?=.*\d)[\d\s.,/:%$()e+\-]+"
-    r"|(\d+[-/ ])?(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)[-/ ]?\d*(?<=\d)"
-)
-
-
-def _needs_quote(text: str) -> bool:
-    bare = text.lstrip("'")
-    return not (is_integer(bare) and len(bare) <= 15) and _REWRITTEN.fullmatch(bare) is not None
-
-
-def protect(text: str) -> str:
-    """A leading apostrophe keeps a label as text in a spreadsheet. `unprotect` takes it off."""
-    return f"'{text}" if _needs_quote(text) else text
-
-
-def unprotect(text: str) -> str:
-    return text[1:] if text.startswith("'") and _needs_quote(text) else text
-
-
-def _plain(name: Any) -> str:
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
+RowMask: TypeAlias = Bool[np.ndarray, "rows"] | bool
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A table whose index is the line number in a text file, and the position otherwise."""
+    """Named columns, with what is needed to read their cells and to point at one in a message.
+
+    Attributes:
+        frame: The cells. Its index is the number of the line in a text file or of the row in a
+            workbook, and otherwise the position.
+        name: What messages call the table.
+        separator: That of a delimited text file, whose cells are all texts. None for other sources.
+        files: The files that were read.
+        decimal: The decimal mark of numbers written as text, or None to take it from them.
+        unit: What the index counts, "line" or "row".
+        header: The line or row of the header, if there is one.
+    """
 
     frame: pd.DataFrame
     name: str
     separator: str | None = None
     files: tuple[Path, ...] = ()
+    decimal: str | None = None
+    unit: str = "row"
+    header: int | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def where(self, position: int) -> str:
-        return f"{self.name}, {'line' if self.separator else 'row'} {self.frame.index[position]}"
+        """The place of a row, such as "log.csv, line 7"."""
+        return f"{self.name}, {self.unit} {self.frame.index[position]}"
 
     def fail(self, position: int, problem: str) -> NoReturn:
-        raise ValueError(f"{self.where(position)}: {problem}")
+        """Raise `ValueError` for a problem in a row."""
+        raise ValueError(f"{self.where(position)}: {problem}") from None
 
     def find(self, name: Any) -> Any | None:
-        """The column called `name`, in any letter case or spacing."""
+        """The column called `name`, in any letter case or spacing, or None."""
         matches = [column for column in self.frame if column == name] or [
-            column for column in self.frame if _plain(column) == _plain(name)
+            column for column in self.frame if plain_name(column) == plain_name(name)
         ]
         if len(matches) > 1:
             raise ValueError(
@@ -76,196 +76,198 @@ class Table:
         return matches[0] if matches else None
 
     def require(self, name: Any, remedy: str = "") -> Any:
+        """As `find`, but a missing column is an error, which ends with `remedy`."""
         if (column := self.find(name)) is None:
             columns = validation.listing(self.frame.columns, 20)
-            header = (
-                f"The header on line {self.frame.index[0] - 1} has" if self.separator else "It has"
-            )
+            holder = "It" if self.header is None else f"The header on {self.unit} {self.header}"
             raise ValueError(
-                f"{self.name} has no column {name!r}. {header} {columns}. {remedy}".strip()
+                f"{self.name} has no column {name!r}. {holder} has {columns}. {remedy}".strip()
             )
         return column
 
     def allow_only(self, *names: str) -> None:
-        """Refuses other columns, where a misspelt optional one would change the meaning."""
+        """Refuse other columns, where a misspelt optional one would change the meaning."""
         for column in self.frame:
-            if _plain(column) not in map(_plain, names):
+            if plain_name(column) not in map(plain_name, names):
                 raise ValueError(f"{self.name}: {validation.unknown('column', column, names)}")
 
-    def _refuse_first(self, bad: Bool[np.ndarray, "rows"], column: Any, expected: str) -> None:
-        if bad.any():
-            value = self.frame[column].iloc[position := int(bad.argmax())]
-            if (pd.api.types.is_scalar(value) and pd.isna(value)) or not str(value).strip():
-                self.fail(position, f"{column!r} is missing.")
-            self.fail(position, f"{column!r} is {text_of(value)!r}, which is not {expected}.")
+    @property
+    def _from_text(self) -> bool:
+        return self.separator is not None
+
+    @contextmanager
+    def _cells(self, column: Any) -> Iterator[pd.Series]:
+        """The column's cells. A `CellError` in the block gets its place and its value."""
+        cells = self.frame[column]
+        if isinstance(cells, pd.DataFrame):
+            raise ValueError(f"{self.name} has several columns called {column!r}.")
+        try:
+            yield cells
+        except CellError as error:
+            value = cells.iloc[error.position]
+            parts = value if isinstance(value, tuple) else [value]
+            text = str(value) if isinstance(value, float) else text_of(value)
+            if any(pd.isna(part) is True for part in parts) or not text.strip():
+                self.fail(error.position, f"{column!r} is missing.")
+            self.fail(error.position, f"{column!r} is {text!r}, which {error.problem}")
+
+    def blanks(self, column: Any) -> Bool[np.ndarray, "rows"]:
+        """Whether each cell is null, or has nothing but spaces."""
+        with self._cells(column) as cells:
+            if isinstance(cells.dtype, pd.StringDtype):
+                return (cells.fillna("").str.strip() == "").to_numpy(bool)
+            if pd.api.types.is_numeric_dtype(cells):
+                return cells.isna().to_numpy()
+            return distinct_texts(cells, self._from_text)[0] < 0
 
     def texts(
-        self, column: Any, may_miss: Bool[np.ndarray, "rows"] | bool = False
-    ) -> tuple[Int[np.ndarray, "rows"], list[str]]:
-        """Codes into a list of texts, which may repeat; -1 where the cell is empty."""
-        try:
-            codes, distinct = pd.factorize(self.frame[column])
-        except TypeError:
-            codes, distinct = pd.factorize(self.frame[column].map(lambda cell: text_of(list(cell))))
-        texts = [text_of(label) for label in distinct.tolist()]
-        if self.separator:
-            stripped = [text.strip() for text in texts]
-            # Spaces are stray, except in labels of one width that differ by them, such as boards.
-            if len(set(stripped)) == len(texts) or len(set(map(len, texts))) > 1:
-                texts = stripped
-            texts = [composed(unprotect(text)) for text in texts]
-        empty = np.array([not text for text in texts] + [True])
-        codes = np.where(empty[codes], -1, codes)
-        self._refuse_first((codes < 0) & ~np.asarray(may_miss), column, "a label")
-        return codes, texts
+        self, column: Any, may_miss: RowMask = False
+    ) -> tuple[Int[np.ndarray, "rows"], list[Any]]:
+        """The column as labels: codes into a list of texts and tuples, which may repeat.
+
+        A missing cell is an error or, in the rows that `may_miss`, has the code -1.
+        """
+        with self._cells(column) as cells:
+            codes, labels = parse_labels(cells, self._from_text)
+            refuse_first((codes < 0) & ~np.asarray(may_miss), "is not a label.")
+        return codes, labels
 
     def positions(
-        self, column: Any, labels: Labels, may_miss: Bool[np.ndarray, "rows"] | bool = False
+        self, column: Any, labels: Labels, may_miss: RowMask = False
     ) -> Int[np.ndarray, "rows"]:
-        """Each cell's position among `labels`; -1 where it is empty."""
+        """Each cell's position among `labels`; -1 where it is missing."""
         codes, texts = self.texts(column, may_miss)
         found = np.array([labels.find(text) for text in texts] + [-1])[codes]
         for position in np.flatnonzero((found < 0) & (codes >= 0))[:1].tolist():
             self.fail(position, validation.unknown(labels.kind, texts[codes[position]], labels))
         return found
 
-    def numbers(self, column: Any, strict: bool = True) -> Float[np.ndarray, "rows"]:
-        """Finite numbers. Anything else is an error or, if not `strict`, NaN."""
-        cells = self.frame[column]
-        if not pd.api.types.is_numeric_dtype(cells):
-            codes, distinct = pd.factorize(cells.astype(str))
-            texts = pd.Series(distinct).str.strip().str.replace("−", "-")
-            if self.separator != "," and _has_decimal_commas(texts):
-                texts = texts.str.replace(",", ".")
-            # to_numeric finds what parses; astype rounds the last digit correctly.
-            parsed = texts.where(pd.to_numeric(texts, errors="coerce").notna()).astype(float)
-            cells = pd.Series(np.append(parsed, np.nan)[codes])
-        numbers = cells.to_numpy(float, na_value=np.nan)
-        if strict:
-            self._refuse_first(
-                ~np.isfinite(numbers), column, "a plain finite number, such as -1234.5"
-            )
-        return np.where(np.isfinite(numbers), numbers, np.nan)
+    def numbers(
+        self, column: Any, strict: bool = True, may_miss: RowMask = False
+    ) -> Float[np.ndarray, "rows"]:
+        """The column as finite numbers.
 
-    def flags(self, column: Any) -> Bool[np.ndarray, "rows"]:
-        codes, texts = self.texts(column)
-        words = np.array([text.strip().casefold() for text in texts])
-        self._refuse_first(~np.isin(words, TRUE + FALSE)[codes], column, "true or false")
-        return np.isin(words, TRUE)[codes]
-
-    def times(self, column: Any) -> Int[np.ndarray, "rows"]:
-        """The rank in time of each cell, which is a number or a date."""
-        cells = self.frame[column]
-        if pd.api.types.is_numeric_dtype(cells) or cells.dtype.kind in "mM":
-            self._refuse_first(cells.isna().to_numpy(), column, "a time")
-            return _ranks(cells)
-        if np.isfinite(self.numbers(column, strict=False)).mean() > 0.5:
-            numbers, exact = self.numbers(column), pd.to_numeric(cells, errors="coerce")
-            # Nanosecond timestamps do not fit a float.
-            return _ranks(exact if exact.dtype.kind == "i" else numbers)
-        codes, texts = self.texts(column)
-        readings = _date_readings(pd.Series(texts))
-        best = max(readings, key=lambda dates: dates.notna().sum())
-        self._refuse_first(
-            best.isna().to_numpy()[codes], column, "a number or a date like the others"
-        )
-        for other in readings:
-            if other.notna().all() and (differs := _ranks(other) != _ranks(best)).any():
-                position = int(differs[codes].argmax())
-                self.fail(
-                    position,
-                    f"the date {texts[codes[position]]!r} could be day first or month first, and "
-                    "the order depends on it. Write dates as 2024-01-31.",
+        Args:
+            column: Its name.
+            strict: If false, any other cell is NaN and not an error. That includes a number whose
+                decimal mark is in doubt.
+            may_miss: The rows in which a blank cell is NaN and not an error.
+        """
+        with self._cells(column) as cells:
+            found = parse_numbers(cells, self.separator, self.decimal)
+            if strict:
+                _require_numbers(
+                    found, may_miss & self.blanks(column) if np.any(may_miss) else False
                 )
-        return _ranks(best)[codes]
+        return found.values
 
+    def flags(
+        self, column: Any, true: Sequence[Any] | None = None, role: str = "ROLE"
+    ) -> Bool[np.ndarray, "rows"]:
+        """The column as booleans.
 
-def _ranks(values: Any) -> Int[np.ndarray, "n"]:
-    return pd.factorize(values, sort=True)[0]
-
-
-def _has_decimal_commas(texts: pd.Series) -> bool:
-    """True if some comma cannot be a thousands separator, and no point competes with it."""
-    commas = texts[texts.str.contains(",", regex=False)]
-    thousands = commas.str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
-    return not thousands.all() and not texts.str.contains(".", regex=False).any()
-
-
-def _date_readings(texts: pd.Series) -> list[pd.Series]:
-    """The dates as ISO 8601 or, failing that, in each layout that the first of them may have."""
-    iso = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-    if iso.notna().all() or texts.empty:
-        return [iso]
-    clock = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-    days = [
-        f"%{a}{mark}%{b}{mark}%{year}" for a, b in ("dm", "md") for mark in "/.-" for year in "Yy"
-    ]
-    days += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y", "%b %Y"]
-    layouts = [day + time for day in days for time in clock] + [time.strip() for time in clock[1:]]
-    fitting = [f for f in layouts if pd.notna(pd.to_datetime(texts[0], format=f, errors="coerce"))]
-    return [iso, *(pd.to_datetime(texts, format=layout, errors="coerce") for layout in fitting)]
-
-
-def _read_text(path: Path) -> Table:
-    with path.open(encoding="utf-8-sig") as file:
-        # Blank rows come before the header, and so does Excel's note of the separator.
-        lines = (
-            (i, x) for i, x in enumerate(file) if x.strip(SEPARATORS + "\n") not in ("", "sep=")
+        Args:
+            column: Its name.
+            true: The cells that mean true, in any letter case; all others are false. By default
+                every cell must be a usual word for true or false, or blank if none says false.
+            role: What the column is for, to show how to name the words that mean true.
+        """
+        remedy = (
+            f'Name the values that mean true with {role}="{column}=WORD,WORD" '
+            f"(--column {role}={column}=WORD,WORD)."
         )
-        skipped, header = next(lines, (0, ""))
-    if not header:
-        raise ValueError(f"{path} is empty.")
-    fields = {mark: len(next(csv.reader([header], delimiter=mark))) for mark in SEPARATORS[:-1]}
-    separator = max(fields, key=lambda mark: fields[mark])
-    if fields[separator] == 1 and len(header.split()) > 2:
-        separator = r"\s+"
-    try:
-        cells = pd.read_csv(
-            path,
-            sep=separator,
-            header=None,
-            skiprows=skipped,
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=f'{separator} "' in header,
-            encoding="utf-8-sig",
-        ).fillna("")
-    except pd.errors.ParserError as error:
-        raise ValueError(
-            f"{path} is not a table with its header on line {skipped + 1}: "
-            f"{str(error).split('C error:')[-1].strip()}."
-        ) from None
-    cells.index += skipped + 1
-    names, cells = cells.iloc[0].str.strip(), cells.iloc[1:]
-    maybe_blank = cells[cells.iloc[:, 0].str.strip() == ""]
-    blank = maybe_blank.apply(lambda column: column.str.strip() == "").all(axis=1)
-    cells = cells.drop(index=blank.index[blank]).set_axis(list(names), axis=1)
-    return Table(cells.loc[:, (names != "").to_numpy()], str(path), separator)
+        with self._cells(column) as cells:
+            return parse_flags(cells, self._from_text, true, remedy)
+
+    def times(self, column: Any) -> np.ndarray:
+        """The column as int64, float64, timedelta64 or datetime64, with zoned times in UTC."""
+        with self._cells(column) as cells:
+            if (typed := typed_times(cells)) is not None:
+                return typed
+            # Timestamps in nanoseconds do not fit a float.
+            if (integers := cast_texts(cells, np.int64)) is not None:
+                return integers
+            found = parse_numbers(cells, self.separator, self.decimal)
+            mostly_numbers = (np.isfinite(found.values) | found.in_doubt).mean() > 0.5
+            if not mostly_numbers and not pd.api.types.is_numeric_dtype(cells):
+                return parse_dates(cells, self._from_text)
+            _require_numbers(found, False)
+            if cells.dtype.kind == "i":
+                return cells.to_numpy(np.int64)
+            if cells.dtype.kind == "f":
+                return found.values
+            integers = cast_texts(cells.astype("str").str.strip(), np.int64)
+            return found.values if integers is None else integers
 
 
-def read_table(source: Source, what: str) -> Table:
-    """`what` names a table that has no file name, in messages."""
-    if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        if not path.is_file():
-            raise FileNotFoundError(f"There is no file {path}, for {what}.")
-        try:
-            parquet = path.suffix.lower() in (".parquet", ".pq")
-            table = _of_frame(pd.read_parquet(path), str(path)) if parquet else _read_text(path)
-        except UnicodeDecodeError:
-            raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from None
-        table = replace(table, files=(path.resolve(),))
+def _require_numbers(found: Numbers, excused: RowMask) -> None:
+    refuse_first(
+        found.in_doubt,
+        'could have a decimal mark or a thousands mark. Name the decimal mark with decimal="," or '
+        'decimal="." (--decimal), or write all the numbers as 1500 or 1.5.',
+    )
+    refuse_first(
+        np.isnan(found.values) & ~np.asarray(excused),
+        "is not a plain finite number, such as -1234.5.",
+    )
+
+
+def read_table(
+    source: Source, what: str, *, sheet: str | None = None, decimal: str | None = None
+) -> Table:
+    """Read a table from a file, a folder of Parquet files, or memory.
+
+    Args:
+        source: A path, whose suffix says the format; a pandas, polars or Arrow table; a mapping
+            from names to arrays; or a list of rows as mappings. An unknown suffix means delimited
+            text.
+        what: What messages call a table that has no file name, such as "the log".
+        sheet: The sheet of a workbook that has several tables. Other sources ignore it.
+        decimal: The decimal mark, "." or ",", of numbers that are written as text.
+
+    Raises:
+        FileNotFoundError: If there is no such file.
+        ValueError: If the source is no table, or has no rows.
+    """
+    if decimal is not None:
+        validation.one_of("decimal mark", decimal, DECIMAL_MARKS)
+    if not isinstance(source, str | os.PathLike):
+        table = Table(frame_of(source, what), what)
+    elif (path := formats.expanded(source)).is_dir():
+        rows, files = binary_tables.read_parquet_folder(path)
+        resolved = tuple(file.resolve() for file in files)
+        table = Table(frame_of(rows, str(path)), str(path), files=resolved)
+    elif path.is_file():
+        table = replace(_read_file(path, sheet), files=(path.resolve(),))
     else:
-        try:
-            table = _of_frame(pd.DataFrame(source), what)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"Cannot read {what} as a table of named columns: {error}") from None
+        raise FileNotFoundError(f"There is no file {path}, for {what}.")
     if not len(table):
         raise ValueError(f"{table.name} has no rows.")
-    return table
+    return replace(table, decimal=decimal)
 
 
-def _of_frame(frame: pd.DataFrame, name: str) -> Table:
-    named = [level for level in frame.index.names if level is not None and level not in frame]
-    return Table((frame.reset_index(named) if named else frame).reset_index(drop=True), name)
+def _read_file(path: Path, sheet: str | None) -> Table:
+    name = str(path)
+    data, format_name = formats.read_bytes(path)
+    match format_name:
+        case "CSV" | "TSV" | None:
+            # Replacing `data` frees the bytes as they were before the table is built.
+            data = decode(data).encode()
+            frame, layout = parse_text(data, name)
+            return Table(frame, name, layout.separator, unit="line", header=layout.header_line)
+        case "JSON" | "JSON lines":
+            frame, by_line = parse_json(decode(data), name)
+            return Table(frame, name, unit="line" if by_line else "row")
+        case "xlsx" | "another kind of workbook":
+            found = parse_workbook(data, name, sheet)
+            return Table(found.frame, f"{name}, sheet {found.name!r}", header=found.header_row)
+        case "Parquet":
+            return Table(frame_of(binary_tables.parse_parquet(data, name), name), name)
+        case "Feather":
+            return Table(frame_of(binary_tables.parse_feather(data, name), name), name)
+        case "NumPy arrays":
+            return Table(frame_of(binary_tables.parse_npz(data, name), name), name)
+    raise ValueError(
+        f"The name of {name} says that it is {format_name}, which is not read as a table. "
+        "Save the table as CSV, xlsx or Parquet."
+    )

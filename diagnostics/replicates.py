@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 from matplotlib.figure import Figure
 
 from induct.diagnostics.plots import canvas
+from induct.mdp.steps import Steps
 
 # A larger log is checked on a random choice of this many steps, which bounds the cost of a replicate.
 MAX_CHECKED_STEPS = 50_000
@@ -26,6 +27,13 @@ Statistics = dict[str, float]
 def subsample(n: int, rng: np.random.Generator) -> Int[np.ndarray, "kept"]:
     """Choose at most `MAX_CHECKED_STEPS` of `n` positions at random, and return them in order."""
     return np.sort(rng.choice(n, min(n, MAX_CHECKED_STEPS), replace=False))
+
+
+def one_by_one(steps: Steps, rng: np.random.Generator) -> Steps:
+    """At most `MAX_CHECKED_STEPS` of the steps, chosen at random, with no counts."""
+    ends = np.cumsum(steps.times)
+    row = np.searchsorted(ends, subsample(int(steps.times.sum()), rng), "right")
+    return steps._replace(count=None, gaps=None).select(row)
 
 
 def joint_codes(

@@ -77,7 +77,13 @@ def belief_page(belief: Belief, verdict: Verdict) -> str:
         title="A belief",
         numbers={},
         verdict=verdict,
-        sections=[Section("The log", table=belief.log.summary().rename_axis("item").to_frame())],
+        sections=[
+            Section(
+                "The log",
+                f"{belief.log.columns_read()} {belief.ends.describe()}",
+                table=belief.log.summary().rename_axis("item").to_frame(),
+            )
+        ],
         settings={"prior": repr(belief.prior), "induct": __version__},
     )
 

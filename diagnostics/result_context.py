@@ -16,6 +16,7 @@ import xarray as xr
 from induct.beliefs.belief import Belief, require_belief
 from induct.beliefs.evaluation import evaluate_policies
 from induct.beliefs.spec import EvaluationSpec
+from induct.data.labels import text_of
 from induct.diagnostics.results import as_tree, is_plan, labels_of
 from induct.inference.query import Query
 from induct.mdp.rows import Rows
@@ -38,8 +39,8 @@ class ResultContext:
     def of(cls, result: Any, belief: Any) -> "ResultContext":
         """Pair a posterior or a plan with its belief. Raises `ValueError` if the belief is of another log."""
         tree, belief = as_tree(result), require_belief(belief)
-        visits = belief.padded.log.action_counts(len(belief.states))
-        same_states = list(labels_of(tree, "state")) == list(belief.states)
+        visits = belief.padded.visits[: len(belief.states)]
+        same_states = list(map(text_of, labels_of(tree, "state"))) == belief.states.texts
         if not same_states or not np.array_equal(tree["constant_data"]["visits"], visits):
             raise ValueError("This result was not computed from this belief: their logs differ.")
         return cls(tree, belief)

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Float, Int
 
+from induct.beliefs.export import KNOWN_MODEL
 from induct.inference.methods import METHODS, exact_method
 from induct.inference.methods.base import Method
 
@@ -104,3 +105,8 @@ def probability_best(result: Any) -> pd.DataFrame:
         chance[np.isnan(q[0])] = np.nan
     states, actions = (pd.Index(labels_of(tree, dim), name=dim) for dim in ("state", "action"))
     return pd.DataFrame(chance, states, actions).iloc[acting_states(tree)]
+
+
+def is_exact(tree: xr.DataTree) -> bool:
+    """Whether the result is of a known model, so that all its draws are the same."""
+    return tree.attrs.get("prior") == KNOWN_MODEL

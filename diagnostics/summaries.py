@@ -11,6 +11,7 @@ from induct.diagnostics.results import (
     acting_states,
     at_first_step,
     draws_of,
+    is_exact,
     is_plan,
     labels_of,
     method_of,
@@ -27,6 +28,10 @@ def describe_posterior(posterior: xr.DataTree) -> str:
     settings = posterior.attrs
     value = Estimate.of_draws(posterior["posterior"]["start_value"])
     horizon = f", horizon {settings['horizon']}" if "horizon" in settings else ""
+    if is_exact(posterior):
+        return _describe_exact(
+            posterior, f"Policy {settings['policy']}, discount {settings['discount']:g}{horizon}"
+        )
     lines = [
         f"Policy {settings['policy']}, discount {settings['discount']:g}{horizon}, "
         f"method {settings['method']}, {settings['draws']:,} draws",
@@ -52,6 +57,19 @@ def describe_posterior(posterior: xr.DataTree) -> str:
         lines.append(f"The sd is {float(posterior['weights']['sd_ratio']):.2f} of Method 1's.")
     if method_of(posterior).understates_spread:
         lines.append(f"This method {UNDERSTATES_SPREAD}")
+    return "\n".join(lines)
+
+
+def _describe_exact(posterior: xr.DataTree, question: str) -> str:
+    lines = [
+        f"{question}, known model",
+        f"Start value: {draws_of(posterior, 'start_value').mean():.6g} (exact)",
+    ]
+    if "gain" in posterior["posterior"]:
+        lines.append(
+            f"Policy {posterior.attrs['reference']}: {draws_of(posterior, 'reference_value').mean():.6g}"
+        )
+        lines.append(f"Gain over it: {draws_of(posterior, 'gain').mean():.6g}")
     return "\n".join(lines)
 
 

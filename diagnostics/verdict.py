@@ -16,7 +16,8 @@ from induct.diagnostics.checks.uncertainty import uncertainty_sources_if_small
 from induct.diagnostics.checks.weights import check_weights
 from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import Finding, Verdict
-from induct.diagnostics.results import draws_of, is_plan
+from induct.diagnostics.results import draws_of, is_exact, is_plan
+from induct.diagnostics.summaries import describe_posterior
 
 
 def _with_result_seed(
@@ -45,6 +46,8 @@ BELIEF_CHECKS: tuple[Callable[[xr.DataTree, Belief], Finding | None], ...] = (
 
 def judge_result(tree: xr.DataTree, belief: Belief | None = None) -> Verdict:
     """Run every check that applies to a posterior or a plan."""
+    if is_exact(tree):
+        return Verdict(" ".join(f"{line}." for line in describe_posterior(tree).splitlines()), {})
     findings = [check(tree) for check in RESULT_CHECKS]
     if belief is not None:
         findings += [check(tree, belief) for check in BELIEF_CHECKS]
@@ -53,6 +56,8 @@ def judge_result(tree: xr.DataTree, belief: Belief | None = None) -> Verdict:
 
 def judge_belief(belief: Belief) -> Verdict:
     """Run the checks that need no policy."""
+    if belief.log.is_model:
+        return Verdict(belief.ends.describe(), {})
     answer = "This is a prior fitted to a log. Evaluate a policy or plan one to see values."
     findings = [check(belief, seed=0) for check in LOG_CHECKS]
     return Verdict(answer, {found.name: found for found in findings if found})

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from jaxtyping import Float
 
 from induct.data import validation
 from induct.data.labels import Labels
@@ -18,7 +19,9 @@ from induct.environments.tabular import Environment
 OUTCOME_COLUMNS = ("state", "action", "probability", "next_state", "reward")
 
 
-def environment(source: Any, *, size: int | None = None) -> Environment:
+def environment(
+    source: Any = None, *, size: int | None = None, transition: Any = None, reward: Any = None
+) -> Environment:
     """Load a task whose dynamics are known.
 
     Args:
@@ -33,13 +36,21 @@ def environment(source: Any, *, size: int | None = None) -> Environment:
                 The first row's state is the start, and a pair with no rows is not allowed.
             - An `Environment`, which is returned as it is.
         size: The size of "nchain", "riverswim", "deepsea" or "random".
+        transition: In place of `source`, P(s' | s, a) as an array of shape (states, actions,
+            states). A pair whose row is all 0 is not allowed, and a state with no allowed action is
+            terminal. The start is state 0.
+        reward: With `transition`, the expected rewards by (s, a) or by (s, a, s').
 
     Returns:
-        The task as a table of outcomes, which `simulate` and `run` take.
+        The task as a table of outcomes, which `simulate`, `run`, `evaluate` and `plan` take.
 
     Raises:
         ValueError: If the source is unknown or malformed, or has no table of outcomes.
     """
+    if (source is None) == (transition is None) or (transition is None) != (reward is None):
+        raise ValueError("Give either a source, or both transition and reward.")
+    if source is None:
+        return _from_arrays(np.asarray(transition, float), np.asarray(reward, float))
     loaded = load_environment(source, size)
     if not isinstance(loaded, Environment):
         raise ValueError(
@@ -111,3 +122,28 @@ def _from_table(table: Table) -> Environment:
         strict=True,
     )
     return Environment.from_outcomes(table.name, outcomes, states, actions, start=int(state[0]))
+
+
+def _from_arrays(
+    transition: Float[np.ndarray, "states actions states"],
+    reward: Float[np.ndarray, "states actions ..."],
+) -> Environment:
+    shape = transition.shape
+    if len(shape) != 3 or shape[0] != shape[2] or not transition.any():
+        hint = (
+            " If actions come first, pass transition.transpose(1, 0, 2)." if len(shape) == 3 else ""
+        )
+        raise ValueError(
+            f"transition must be by (state, action, next state), and has the shape {shape}.{hint}"
+        )
+    if reward.shape not in (shape, shape[:2]):
+        raise ValueError(f"reward must have the shape {shape[:2]} or {shape}, not {reward.shape}.")
+    if not (transition >= 0).all():
+        raise ValueError("transition has an entry that is negative or not a number.")
+    state, action, next_state = at = transition.nonzero()
+    paid = reward[at[: reward.ndim]]
+    if not np.isfinite(paid).all():
+        raise ValueError("reward has an entry that is not finite, for an outcome that is possible.")
+    terminated = transition.sum((1, 2))[next_state] == 0
+    outcomes = np.stack([state, action, transition[at], next_state, paid, terminated], 1)
+    return Environment.from_outcomes("the arrays", outcomes, range(shape[0]), range(shape[1]))

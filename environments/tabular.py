@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from induct.data.labels import Label
+from induct.data.labels import Label, Labels
+from induct.data.log import Log
 from induct.mdp.space import Space
 
 # How far from 1 a pair's probabilities may sum, which allows for tables stored in float32.
@@ -153,6 +154,25 @@ class Environment:
     def expected_reward(self) -> Float[np.ndarray, "states actions"]:
         """The expected reward of each pair."""
         return (self.probability * self.reward).sum(-1)
+
+    def to_log(self) -> Log:
+        """The outcomes as the rows of a known model. A time limit is no part of it."""
+        state, action, _ = at = self.probability.nonzero()
+        terminated = self.terminated[at]
+        return Log(
+            Labels("state", self.states),
+            Labels("action", self.actions),
+            state=state,
+            action=action,
+            reward=self.reward[at],
+            next_state=self.next_state[at],
+            episode=np.arange(len(state)),
+            terminated=terminated,
+            truncated=np.zeros(len(state), bool),
+            line=np.arange(len(state)),
+            source=f"{self.name}, outcome",
+            probability=self.probability[at],
+        )
 
     def agent_space(self) -> Space:
         """Describe the states and actions as an agent sees them.

@@ -20,6 +20,19 @@ def fingerprint(arrays: Any) -> str:
     return digest.hexdigest()[:16]
 
 
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        settings = json.loads(path.read_text())
+    except ValueError:
+        settings = None
+    if not isinstance(settings, dict):
+        raise ValueError(
+            f"{path} is damaged, so the runs beside it may have any settings. "
+            f"Choose another folder, or delete {path.parent} to start again."
+        )
+    return settings
+
+
 class Checkpoints:
     """The finished runs of one sweep, each as a list of arrays under a name.
 
@@ -29,7 +42,7 @@ class Checkpoints:
             `settings.json`, and later calls must match.
 
     Raises:
-        ValueError: If the folder holds a sweep with other settings.
+        ValueError: If the folder holds a sweep with other settings, or they cannot be read.
     """
 
     def __init__(self, folder: Path | None, settings: Mapping[str, Any]) -> None:
@@ -42,7 +55,7 @@ class Checkpoints:
         if not path.exists():
             with atomic_write(path) as scratch:
                 scratch.write_text(json.dumps(wanted, indent=1))
-        found = json.loads(path.read_text())
+        found = _read_settings(path)
         differing = sorted(key for key in {*found, *wanted} if found.get(key) != wanted.get(key))
         if differing:
             raise ValueError(
@@ -50,12 +63,20 @@ class Checkpoints:
                 "Choose another folder, or delete that one."
             )
 
-    def load(self, name: str) -> list[np.ndarray] | None:
-        """The arrays saved under this name, in their order, or None if there are none."""
+    def load(self, name: str, n_arrays: int) -> list[np.ndarray] | None:
+        """The `n_arrays` saved under this name, in their order, or None if they are missing or damaged."""
         if self.folder is None or not (path := self.folder / f"{name}.npz").exists():
             return None
-        with np.load(path) as arrays:
-            return list(arrays.values())
+        with path.open("rb") as file:
+            try:
+                with np.load(file) as archive:
+                    # Reading an array need not reach the end of its data, where the checksum is tested.
+                    if archive.zip.testzip() is not None:
+                        return None
+                    return [archive[f"arr_{index}"] for index in range(n_arrays)]
+            except Exception:
+                # zipfile, zlib and NumPy raise many kinds of error, by where the damage is.
+                return None
 
     def save(self, name: str, arrays: Sequence[np.ndarray]) -> None:
         """Save a run. If the process is killed meanwhile, no partial file has its name."""

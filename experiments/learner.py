@@ -78,7 +78,7 @@ class Learner:
         actions: The actions' labels, or their count.
         prior: Anything that `fit` takes as a prior. By default the paper's for "bbi-paper" and
             "iibac-paper", and the default prior for the others.
-        discount: The discount that the agent plans with. It must be above 0 and below 1.
+        discount: The discount that the agent plans with. It must be at least 0 and below 1.
         replan: "triangular" to replan at steps k(k + 1) / 2, or an interval in steps. By default
             the agent's own schedule.
         episodic: Whether transitions may be marked terminated. If so, the agent has one more state,
@@ -130,7 +130,9 @@ class Learner:
         # What the prior allows, and what is left of that under each state's latest mask.
         self._allowed_by_prior = np.array(self._task.space.allowed)
         self._allowed = self._allowed_by_prior.copy()
-        self._seed, self._rng = validation.seed(seed), np.random.default_rng(seed)
+        seed = validation.seed(seed)
+        # `jit` would take a Python integer as int32, which holds only half of the seeds.
+        self._seed, self._rng = np.uint32(seed), np.random.default_rng(seed)
         with precision_for(self._prior):
             self._agent_state = _init(self._agent, self._seed, self._task)
         self._policy = uniform_over(self._allowed)

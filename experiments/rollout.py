@@ -54,11 +54,13 @@ def roll_out(
     """
     simulator = Simulator.of(env)
     capacity = max(MIN_BLOCK_STEPS, simulator.reward.size)
-    position, blocks = _reset(seed, simulator), []
+    # `jit` would take a Python integer as int32, which holds only half of the seeds.
+    unsigned_seed = np.uint32(seed)
+    position, blocks = _reset(unsigned_seed, simulator), []
     for time in range(0, steps, capacity):
         length = min(capacity, steps - time)
         position, block = _walk(
-            seed, simulator, policy, position, np.int32(time), np.int32(length), capacity
+            unsigned_seed, simulator, policy, position, np.int32(time), np.int32(length), capacity
         )
         blocks.append(np.asarray(block)[:length])
         if episodes is not None and int(position.episodes) >= episodes:

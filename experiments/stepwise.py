@@ -88,7 +88,7 @@ def run_stepwise(
     for i, agent in enumerate(agents.values()):
         for j, seed in enumerate(seeds):
             name = f"{i}-{j}"
-            if (result := checkpoints.load(name)) is None:
+            if (result := checkpoints.load(name, n_arrays=2)) is None:
                 learner = Learner(agent, states, actions, seed=seed ^ LEARNER_SEED_BITS, **options)
                 cumulative_reward = _run_learner(env, learner, seed, records, on_progress)
                 result = [cumulative_reward, learner.policy.to_numpy()]

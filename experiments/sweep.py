@@ -149,7 +149,9 @@ def _run_jobs(
 ) -> History:
     """Run the jobs that lack a checkpoint, and return the history of all runs in the jobs' order."""
     finished: dict[str, Any] = {
-        name: checkpoints.load(name) for job in jobs for name in job.checkpoint_names
+        name: checkpoints.load(name, len(History._fields))
+        for job in jobs
+        for name in job.checkpoint_names
     }
     waiting = [job for job in jobs if any(finished[name] is None for name in job.checkpoint_names)]
     on_progress(sum(job.steps for job in jobs) - sum(job.steps for job in waiting))

@@ -14,6 +14,9 @@ and has count 0. Slots are ordered by pair, so each pair's slots form one segmen
 That is the packed layout, which `tabulate` makes from a log. An agent's statistics have a fixed
 width instead: every pair has the same number of slots, some of them empty. `SufficientStats.add`
 can then count a new outcome inside a compiled loop, and `widen` makes more room between loops.
+
+A log's censored steps, whose next state was not seen, have slots too. Their `next_state` is one of
+the two extra successors that `steps` defines.
 """
 
 import dataclasses
@@ -25,9 +28,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
-from induct.mdp.numerics.pytree import pytree
+from induct.mdp.gaps import Gaps
+from induct.mdp.numerics.pytree import pytree, static
 from induct.mdp.numerics.segments import Segments, take
 from induct.mdp.space import PairMask, PairValues, Space, TransitionArray, padded_size
+from induct.mdp.steps import ANY_STATE, CONTINUING_STATE
 
 Tree = TypeVar("Tree")
 
@@ -51,28 +56,6 @@ class Transitions(NamedTuple):
     reward: Float[Array, "batch"]
     next_state: Int[Array, "batch"]
     count: Int[Array, "batch"]  # type: ignore[assignment]
-
-
-class Steps(NamedTuple):
-    """Logged transitions whose outcome was seen, as NumPy arrays.
-
-    Attributes:
-        pair: The state and action, as s * n_actions + a.
-        next_state: A terminal state where the episode ended.
-        reward: 0 throughout if the log has no rewards.
-    """
-
-    pair: Int[np.ndarray, "steps"]
-    next_state: Int[np.ndarray, "steps"]
-    reward: Float[np.ndarray, "steps"]
-
-    def select(self, chosen: np.ndarray) -> "Steps":
-        """The steps at these positions, or where this mask is true."""
-        return Steps(*(column[chosen] for column in self))
-
-    def outcome_codes(self, space: Space) -> Int[np.ndarray, "steps"]:
-        """One integer for each (s, a, s'), which sorts by s, then a, then s'."""
-        return np.asarray(self.pair, np.int64) * space.n_states + self.next_state
 
 
 class Moments(NamedTuple):
@@ -108,6 +91,21 @@ class SlotArrays:
 
 
 @pytree
+class Censoring:
+    """What the statistics of a log with censored steps hold beside their slots.
+
+    Attributes:
+        n_extra: The number of extra successors in use: 2 if any step went on, and otherwise 1.
+        continuing: Whether each state is not terminal.
+        gaps: The log's gaps, if it has any that can be used.
+    """
+
+    n_extra: int = static()
+    continuing: Bool[Array, "states"]
+    gaps: Gaps | None = None
+
+
+@pytree
 class SufficientStats(SlotArrays):
     """All that a posterior needs of the data, by slot. The module docstring shows the layout.
 
@@ -117,6 +115,7 @@ class SufficientStats(SlotArrays):
         mean: The mean of its rewards.
         scatter: The sum of their squared deviations from the mean.
         representative: What `representatives` returns, stored in advance if the layout is packed.
+        censoring: None unless some steps are censored.
     """
 
     next_state: Int[Array, "slots"]
@@ -124,6 +123,7 @@ class SufficientStats(SlotArrays):
     mean: Float[Array, "slots"]
     scatter: Float[Array, "slots"]
     representative: Int[Array, "slots"] | None = None
+    censoring: Censoring | None = None
 
     @classmethod
     def empty(cls, space: Space, width: int = 1) -> "SufficientStats":
@@ -147,16 +147,56 @@ class SufficientStats(SlotArrays):
         """How often each pair was seen."""
         return self.pairs.sum(self.count).reshape(space.allowed.shape)
 
+    def n_successors(self, space: Space) -> int:
+        """The number of states, plus the extra successors of censored steps."""
+        return space.n_states + (self.censoring.n_extra if self.censoring else 0)
+
+    def over_successors(
+        self, values: Shaped[Array, "*batch states"]
+    ) -> Shaped[Array, "*batch successors"]:
+        """Numbers by next state, with a 0 added for each extra successor."""
+        if self.censoring is None:
+            return values
+        return jnp.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, self.censoring.n_extra)])
+
+    def seen_only(self) -> "SufficientStats":
+        """The statistics of the steps whose next state was seen, in the same slots."""
+        if self.censoring is None:
+            return self
+        return self._without(self.next_state >= len(self.censoring.continuing), censoring=None)
+
+    def of_transitions(self) -> "SufficientStats":
+        """The statistics without the censored steps that show nothing but their reward."""
+        if self.censoring is None or self.censoring.n_extra <= CONTINUING_STATE:
+            return self.seen_only()
+        any_state = len(self.censoring.continuing) + ANY_STATE
+        return self._without(self.next_state == any_state, self.censoring)
+
+    def _without(
+        self, slots: Bool[Array, "slots"], censoring: Censoring | None
+    ) -> "SufficientStats":
+        next_state, count, mean, scatter = (
+            jnp.where(slots, 0, x) for x in (self.next_state, *self.rewards)
+        )
+        return SufficientStats(
+            self.pairs, next_state, count, mean, scatter, self.representative, censoring
+        )
+
     def sum_by_next_state(
         self, space: Space, items: Shaped[Array, "slots *rest"]
-    ) -> Shaped[Array, "states *rest"]:
-        """Sum items over the slots that lead to each state. Those of empty slots must be 0."""
-        return jax.ops.segment_sum(items, self.next_state, space.n_states)
+    ) -> Shaped[Array, "successors *rest"]:
+        """Sum items over the slots that lead to each successor. Those of empty slots must be 0."""
+        return jax.ops.segment_sum(items, self.next_state, self.n_successors(space))
 
     def tried(self, space: Space) -> PairMask:
-        """The pairs that were seen at least once, in NumPy. The layout must be packed."""
-        pairs = np.asarray(self.pairs.index)[np.asarray(self.count) > 0]
-        return np.bincount(pairs, minlength=space.n_pairs).reshape(space.allowed.shape) > 0
+        """The pairs that were seen to lead somewhere, in NumPy. The layout must be packed."""
+        seen = (np.asarray(self.count) > 0) & (np.asarray(self.next_state) < space.n_states)
+        tried = np.bincount(np.asarray(self.pairs.index)[seen], minlength=space.n_pairs) > 0
+        tried = tried.reshape(space.allowed.shape)
+        if self.censoring is not None and (gaps := self.censoring.gaps) is not None:
+            used = np.asarray(gaps.length) > 0
+            tried[np.asarray(gaps.state)[used], np.asarray(gaps.actions)[0, used]] = True
+        return tried
 
     def representatives(self, space: Space) -> Int[Array, "slots"]:
         """For each slot, the first slot with the same state and next state, under any action.
@@ -182,6 +222,11 @@ class SufficientStats(SlotArrays):
     def dense_counts(self, space: Space) -> Int[Array, "states actions states"]:
         """How often each (s, a, s') was seen."""
         return self.to_dense(space, self.count)
+
+    def censored_counts(self, space: Space) -> Int[Array, "states actions"]:
+        """How often each pair was seen only to go on."""
+        went_on = self.next_state == space.n_states + CONTINUING_STATE
+        return self.pairs.sum(self.count * went_on).reshape(space.allowed.shape)
 
     def add(self, space: Space, batch: Transitions) -> "SufficientStats":
         """The statistics with a batch counted in. The layout must have a fixed width.
@@ -269,68 +314,6 @@ def widen(tree: Tree, width: int) -> Tree:
         return dataclasses.replace(jax.tree.map(padded, node), pairs=Segments(old.n_groups, width))
 
     return jax.tree.map(widened, tree, is_leaf=lambda node: isinstance(node, SlotArrays))
-
-
-def outcome_slots(space: Space, steps: Steps) -> Int[np.ndarray, "steps"]:
-    """The slot that `tabulate` gives to the outcome of each step."""
-    return np.unique(steps.outcome_codes(space), return_inverse=True)[1]
-
-
-def tabulate(
-    space: Space,
-    steps: Steps,
-    *,
-    min_slots: int = 0,
-    counted: Bool[np.ndarray, "steps"] | None = None,
-) -> SufficientStats:
-    """Sum logged steps into sufficient statistics, in NumPy and in float64.
-
-    Args:
-        space: The states and actions that the steps are encoded in.
-        steps: The observed transitions.
-        min_slots: Pad to at least this many slots. A part of a log that is padded to the size of
-            the whole log shares its compiled programs.
-        counted: Count only these steps. The outcomes of the others keep their slots, with a
-            count of 0, so that slots line up with those of the whole log.
-
-    Returns:
-        One slot for each distinct (s, a, s'), in that order, followed by padding.
-    """
-    codes, slot = np.unique(steps.outcome_codes(space), return_inverse=True)
-    n_outcomes, reward = len(codes), steps.reward
-    if counted is not None:
-        slot, reward = slot[counted], reward[counted]
-    count = np.bincount(slot, minlength=n_outcomes)
-    mean = np.bincount(slot, reward, n_outcomes) / np.maximum(count, 1)
-    scatter = np.bincount(slot, (reward - mean[slot]) ** 2, n_outcomes)
-    pair, next_state = np.divmod(codes, space.n_states)
-    state = pair // space.n_actions
-    representative = _first_of_each(state * space.n_states + next_state, preferred=count > 0)
-    n_padding = max(padded_slot_count(n_outcomes), min_slots) - n_outcomes
-
-    def padded(items: np.ndarray, dtype: type, fill: int = 0) -> Array:
-        return jnp.asarray(np.pad(items.astype(dtype), (0, n_padding), constant_values=fill))
-
-    return SufficientStats(
-        pairs=Segments(space.n_pairs, index=padded(pair, np.int32, space.n_pairs)),
-        next_state=padded(next_state, np.int32),
-        count=padded(count, np.int32),
-        mean=padded(mean, float),
-        scatter=padded(scatter, float),
-        representative=padded(representative, np.int32, n_outcomes),
-    )
-
-
-def _first_of_each(
-    group: Int[np.ndarray, "items"], preferred: Bool[np.ndarray, "items"]
-) -> Int[np.ndarray, "items"]:
-    """For each item, the first preferred item of its group, or else its group's first item."""
-    _, first, group = np.unique(group, return_index=True, return_inverse=True)
-    if not preferred.all():
-        candidates = np.flatnonzero(preferred)
-        has_preferred, first_candidate = np.unique(group[candidates], return_index=True)
-        first[has_preferred] = candidates[first_candidate]
-    return first[group]
 
 
 def padded_slot_count(n_outcomes: int) -> int:

@@ -80,8 +80,9 @@ class Given:
         deviation = jnp.mean(abs(rewards - centre), where=space.allowed)
         differ = deviation > EQUAL_REWARDS * abs(centre)
         unit = jnp.where(differ, deviation, jnp.where(centre == 0, 1, abs(centre)))
-        ends = ~space.allowed.any(1)[stats.next_state]
-        goes_on = 1 - (stats.count * ends).sum() / jnp.maximum(stats.count.sum(), 1)
+        moves = stats.of_transitions()
+        ends = ~space.allowed.any(1).at[moves.next_state].get(mode="fill", fill_value=True)
+        goes_on = 1 - (moves.count * ends).sum() / jnp.maximum(moves.count.sum(), 1)
         reach = 1 / jnp.maximum(1 - discount * goes_on, 1 / MAX_REACH)
         floor = jnp.multiply(floor, support.astype(float))
         return cls(space, stats, discount, floor, centre, unit, reach)

@@ -44,9 +44,11 @@ class AlphaLinkModel(Link):
         penalty = PENALTY_FACTOR * n_successors**1.5 if self.penalty is None else self.penalty
         centre = v.mean()
         spread = jnp.sqrt(v.var() + (MIN_SPREAD * given.unit) ** 2)
-        target = ((q - given.reward) / given.discount - centre) / spread
+        # At discount 0 the residual does not depend on T, and the least α is the floor.
+        myopic = jnp.equal(given.discount, 0)
+        target = ((q - given.reward) / jnp.where(myopic, 1, given.discount) - centre) / spread
         alpha = optimal_concentration(target.ravel(), (v - centre) / spread, floor, penalty)
-        return alpha.reshape(*given.shape, -1)
+        return jnp.where(myopic, floor, alpha).reshape(*given.shape, -1)
 
     def __call__(self, given: Given, q: PairValues, v: StateValues) -> None:
         sample("transition", SupportDirichlet(self.concentration(given, q, v)))
@@ -77,12 +79,22 @@ class ResidualLinkModel(Link):
         if self.empirical:
             counts = given.stats.dense_counts(given.space)
             mass = jnp.where(counts.any(-1, keepdims=True), counts, given.floor)
+            if given.stats.censoring is not None:
+                mass = _with_censored_steps(mass, given)
             transition = deterministic("transition", mass / mass.sum(-1, keepdims=True))
         else:
             transition = sample("transition", SupportDirichlet(given.full_floor()))
         next_value = jnp.matmul(transition, v, precision=lax.Precision.HIGHEST)
         sd = RESIDUAL_SD * given.unit if self.sd is None else self.sd
         sample("reward_mean", Normal(q - given.discount * next_value, sd, validate_args=False))
+
+
+def _with_censored_steps(mass: TransitionArray, given: Given) -> TransitionArray:
+    """Add the censored steps that went on, in proportion to the others that did, or else to the floor."""
+    continuing = given.space.allowed.any(1)
+    going_on = jnp.where((mass @ continuing)[..., None] > 0, mass, given.floor) * continuing
+    shares = going_on / jnp.maximum(going_on.sum(-1, keepdims=True), jnp.finfo(going_on.dtype).tiny)
+    return mass + given.stats.censored_counts(given.space)[..., None] * shares
 
 
 @pytree

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from induct.data.labels import Labels
 from induct.data.log import Log
+from induct.inference.samplers.base import TransitionSampler
 from induct.mdp.space import Space
 from induct.mdp.stats import SufficientStats
+from induct.mdp.steps import Steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,10 @@ class BuildContext:
         end: The position of the unlabelled state that terminated transitions lead to. None if
             there is no such state.
         log: The logged transitions, encoded in `space`. None for an agent, which has seen nothing.
-        stats: The sufficient statistics of `log`.
+        steps: The same rows as arrays.
+        stats: Their sufficient statistics.
+        transitions: The sampler of the transitions, once it is built, for a prior on rewards to ask
+            which outcomes are possible.
     """
 
     states: Labels
@@ -28,4 +33,6 @@ class BuildContext:
     space: Space
     end: int | None
     log: Log | None
+    steps: Steps | None = None
     stats: SufficientStats | None = None
+    transitions: TransitionSampler | None = None

@@ -6,6 +6,7 @@ whatever is left.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from numpyro import handlers
 
 from induct.data import validation
 from induct.inference.samplers.base import MDPPrior
+from induct.inference.samplers.censored import with_censoring
 from induct.inference.samplers.nuts import NumPyroPrior
 from induct.inference.samplers.product import ProductPrior
 from induct.inference.tracing import Sites
@@ -82,6 +84,9 @@ def build_with_models(transitions: Part, rewards: Part, context: BuildContext) -
         else:
             default = _default_for(section, traces[0], one_model=transitions is rewards)
             samplers[section] = default.build(context)
+        if section == "transitions" and samplers[section] is not None:
+            samplers[section] = with_censoring(samplers[section], context.stats)
+            context = replace(context, transitions=samplers[section])
 
     if all(sampler is not None for sampler in samplers.values()):
         return ProductPrior(**samplers)
@@ -129,5 +134,6 @@ def _checked_support(
     """The transitions that any prior draw allows. Raises `ValueError` if the log has another."""
     possible = np.any([np.asarray(trace["transition"]["value"]) > 0 for trace in traces], 0)
     if (log := context.log) is not None:
-        require_in_support(possible[log.state, log.action, log.next_state], context, "the model")
+        fits = possible[log.state, log.action, log.next_state] | log.censored
+        require_in_support(fits, context, "the model")
     return jnp.asarray(possible)

@@ -12,6 +12,7 @@ from jaxtyping import Float
 
 from induct.data import validation
 from induct.inference.samplers.base import MDPPrior
+from induct.inference.samplers.censored import with_censoring
 from induct.inference.samplers.product import ProductPrior
 from induct.models.linked import ValueModel
 from induct.models.value_priors import UserValuePrior
@@ -138,7 +139,9 @@ class Prior:
         """
         if self.has_model:
             return build_with_models(self.transitions, self.rewards, context)
-        return ProductPrior(self.transitions.build(context), self.rewards.build(context))
+        transitions = with_censoring(self.transitions.build(context), context.stats)
+        rewards = self.rewards.build(dataclasses.replace(context, transitions=transitions))
+        return ProductPrior(transitions, rewards)
 
     def build_value_model(self, context: BuildContext) -> ValueModel:
         """Build the value prior and the link, for Methods 2 and 3.

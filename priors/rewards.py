@@ -137,7 +137,8 @@ class KnownRewards(Declaration, section="rewards", kind="known"):
         reward: The expected reward of each (s, a) or (s, a, s'). It is one number, an array, a
             function of (state, action) or (state, action, next_state), a mapping from a state or
             from such a tuple, or a table with the column `reward`. In a table, an absent column or
-            an empty cell stands for all, and the more specific row wins.
+            an empty cell stands for all, and the more specific row wins. Outcomes that
+            the prior on transitions rules out may be left out.
         cost: The negative of `reward`, in the same forms. A table has the column `cost`. Give
             exactly one of the two.
     """
@@ -155,8 +156,11 @@ class KnownRewards(Declaration, section="rewards", kind="known"):
         ((name, source),) = self.settings().items()
         key, sign = f"rewards.{name}", 1 if name == "reward" else -1
         reward = read_numbers(source, context, key, name) * sign
-        refuse_where(~np.isfinite(reward), context, lambda at: f"{key} gives no finite {name}")
-        # The gaps that are left are padding or not allowed.
+        missing = ~np.isfinite(reward)
+        if context.transitions is not None and reward.shape[2] > 1 and missing.any():
+            missing = missing & np.asarray(context.transitions.support(context.space))
+        refuse_where(missing, context, lambda at: f"{key} gives no finite {name}")
+        # The gaps that are left are padding, impossible or not allowed.
         reward = np.where(np.isfinite(reward), reward, 0)
         return KnownRewardSampler(jnp.asarray(_collapse_constant_axes(reward, context)))
 

@@ -6,15 +6,19 @@ was built. Of a NumPyro model only the name is stored, so it must be passed agai
 
 import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from induct.data.labels import text_of
 from induct.data.tables import Table
 from induct.priors.declaration import KINDS, Declaration
 from induct.priors.lookups import arity
 from induct.priors.prior import Prior
+from induct.priors.structure import Structure
 
 # The sections whose functions take labels, and so can be stored as tables of their results.
 TABULATED_SECTIONS = ("transitions", "rewards", "structure")
@@ -54,6 +58,12 @@ class TabulatedFunction:
 
 def _to_json(value: Any) -> Any:
     """Encode a setting. What JSON lacks becomes a dict whose first key says what it was."""
+    if isinstance(value, Declaration) and not hasattr(value, "kind"):
+        # No file can name its class: it is a `ModelLink`, or a user's unregistered declaration.
+        return _code_to_json(getattr(value, "model", value))
+    if isinstance(value, Structure) and isinstance(value.start, pd.Series):
+        # Any other Series is read by position, and needs no index.
+        value = dataclasses.replace(value, start=value.start.to_dict())
     if isinstance(value, Declaration):
         return {
             "declaration": [value.section, value.kind],
@@ -75,16 +85,28 @@ def _to_json(value: Any) -> Any:
             "columns": _to_json(cells.to_dict("list")),
         }
     if isinstance(value, Mapping):
-        return {"mapping": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
+        return {"mapping": [[_key_to_json(key), _to_json(item)] for key, item in value.items()]}
     if isinstance(value, tuple):
         return {"tuple": [_to_json(item) for item in value]}
     if callable(value):
-        return {"code": getattr(value, "__name__", type(value).__name__)}
+        return _code_to_json(value)
     if hasattr(value, "tolist"):
-        return value.tolist()
+        holds_objects = np.asarray(value).dtype.kind in "OM"
+        return _to_json(value.tolist()) if holds_objects else value.tolist()
     if isinstance(value, str | int | float | None):
         return value
-    return [_to_json(item) for item in value]
+    if isinstance(value, Iterable):
+        return [_to_json(item) for item in value]
+    return float(value) if isinstance(value, Real) else text_of(value)
+
+
+def _key_to_json(label: Any) -> Any:
+    """Encode a mapping's key. NumPy's floats and dates would have another text as Python's."""
+    return text_of(label) if isinstance(label, np.floating | np.datetime64) else _to_json(label)
+
+
+def _code_to_json(code: Any) -> dict[str, str]:
+    return {"code": getattr(code, "__name__", type(code).__name__)}
 
 
 def _from_json(value: Any) -> Any:

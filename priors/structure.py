@@ -110,7 +110,7 @@ def _read_allowed(
         allowed[listed_states, table.positions(table.require("action"), actions)] = True
     elif isinstance(source, Mapping):
         for state, chosen in source.items():
-            chosen = [chosen] if isinstance(chosen, str | int) else chosen
+            chosen = [chosen] if isinstance(chosen, str | int | np.integer) else chosen
             s = states.position(state, f"{key}: ")
             allowed[s, actions.positions(chosen, f"{key}: ")] = True
     elif callable(source):

@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from induct.data import validation
 from induct.data.tables import Table
+from induct.mdp.steps import ANY_STATE, CONTINUING_STATE
 from induct.priors.context import BuildContext
 from induct.priors.lookups import (
     LABEL_COLUMNS,
@@ -46,15 +47,23 @@ class DeclaredSuccessors(NamedTuple):
     weight: Float[np.ndarray, "states actions slots"]
 
     def matches(self, context: BuildContext) -> Int[np.ndarray, "transitions"]:
-        """For each logged transition, the number of its pair's slots that hold its next state."""
-        log = context.log
-        assert log is not None
-        pair = log.state, log.action
-        in_slot = (
-            (self.successor[..., slot][pair] == log.next_state) & self.filled[..., slot][pair]
-            for slot in range(self.filled.shape[2])
-        )
-        return sum(in_slot, np.zeros(len(log), int))
+        """For each logged step, the number of its pair's slots that agree with what was seen.
+
+        A censored step that went on agrees with every state that is not terminal. One that shows
+        nothing gets 1.
+        """
+        log, steps = context.log, context.steps
+        assert log is not None and steps is not None
+        pair, successor = (log.state, log.action), steps.successors(context.space)
+        extra = successor - context.space.n_states
+        continuing = np.asarray(context.space.allowed).sum(1) > 0
+
+        def agrees(slot: int) -> Bool[np.ndarray, "transitions"]:
+            listed = self.successor[..., slot][pair]
+            fits = np.where(extra == CONTINUING_STATE, continuing[listed], listed == successor)
+            return fits & self.filled[..., slot][pair]
+
+        return sum(map(agrees, range(self.filled.shape[2])), (extra == ANY_STATE) * 1)
 
     @property
     def has_duplicates(self) -> bool:
@@ -84,7 +93,7 @@ def read_successors(
     entries = _read_entries(source, context, key, column)
     if column == "probability":
         entries = entries[:, entries[3] != 0]
-    declared = _pack(entries, context, key)
+    declared = pack_successors(entries, context, key)
     empty = ~declared.filled.any(-1)
     if len(missing := np.argwhere(np.asarray(context.space.allowed) & empty)):
         raise ValueError(
@@ -108,6 +117,10 @@ def require_in_support(
     if not possible.all():
         row = int(possible.argmin())
         pair = pair_name(context, log.state[row], log.action[row])
+        if log.next_state[row] < 0:
+            raise ValueError(
+                f"{log.where(row)}: the episode goes on from {pair}, where {key} declares that it ends."
+            )
         next_state = successor_labels(context)[log.next_state[row]]
         raise ValueError(
             f"{log.where(row)}: from {pair}, the next state {next_state!r} is outside the support "
@@ -115,7 +128,7 @@ def require_in_support(
         )
 
 
-def _pack(entries: Entries, context: BuildContext, key: str) -> DeclaredSuccessors:
+def pack_successors(entries: Entries, context: BuildContext, key: str) -> DeclaredSuccessors:
     """Put each entry in the next free slot of its pair."""
     (s, a, next_state), weight = entries[:3].astype(np.int64), entries[3]
     bad = ~(np.isfinite(weight) & (weight > 0))

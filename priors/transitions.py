@@ -17,6 +17,7 @@ from induct.inference.samplers.listed import (
     SharedDirichletSampler,
     SupportDirichletSampler,
 )
+from induct.mdp.steps import CONTINUING_STATE
 from induct.priors.context import BuildContext
 from induct.priors.declaration import Declaration
 from induct.priors.lookups import (
@@ -163,11 +164,15 @@ class Shared(Declaration, section="transitions", kind="shared"):
         n_listed = declared.filled.sum(-1)
         n_moves = _moves_per_group(group, n_listed, context)
         is_move = np.arange(n_listed.max()) < n_moves[:, None]
-        # An agent may yet see any listed transition. With a log, only the logged ones matter.
-        if context.log is None:
+        # An agent may yet see any listed transition, and so may a gap. Otherwise only the logged ones matter.
+        ambiguous = False
+        if context.steps is None or context.steps.gaps is not None:
             ambiguous = declared.has_duplicates
-        else:
-            ambiguous = bool((declared.matches(context) > 1).any())
+        if context.steps is not None:
+            went_on = (
+                context.steps.successors(context.space) == context.space.n_states + CONTINUING_STATE
+            )
+            ambiguous |= bool(((declared.matches(context) > 1) | went_on).any())
         return SharedDirichletSampler(
             successor=jnp.asarray(declared.successor),
             weight=jnp.asarray(declared.weight),

@@ -42,9 +42,11 @@ class Planner(Protocol):
 
     Attributes:
         uses_value_model: Whether it needs the value prior and the link. Its MDPs are then dense.
+        max_outcomes: The largest states x actions x states, if its MDPs are dense.
     """
 
     uses_value_model: ClassVar[bool] = False
+    max_outcomes: ClassVar[int | None] = None
 
     def require_supported(self, objective: Objective, horizon: int | None) -> None:
         """Raise `ValueError` if it cannot plan for this objective or horizon."""

@@ -60,7 +60,7 @@ class ExactBBIPlanner(Planner):
     def plan(self, seed: int, problem: PlanningProblem) -> PlannedPolicy:
         choices, query, objective = problem.choices, problem.query, problem.objective
         mdp = _draw(seed, problem.posterior, query.rows, _count_particles(problem))
-        solve = _policy_iteration if query.horizon is None else _backward_induction
+        solve = _policy_iteration if query.horizon is None else backward_induction
         policy = solve(mdp, choices, query, objective)
         if not is_risk_neutral(objective):
             policy = _refine(mdp, choices, replace(query, policy=policy), objective)
@@ -85,7 +85,8 @@ def _draw(seed: Array, posterior: MDPPosterior, rows: Rows, n: int) -> MDP:
 
 
 @jax.jit
-def _backward_induction(mdp: MDP, choices: Space, query: Query, objective: Objective) -> StepPolicy:
+def backward_induction(mdp: MDP, choices: Space, query: Query, objective: Objective) -> StepPolicy:
+    """Algorithm 1's backward pass on these particles: the greedy policy at each step."""
     assert query.horizon is not None
     _, policies = backward_pass(
         jax.random.key(0),

@@ -15,6 +15,7 @@ from induct.agents.objectives import Mean, Objective, is_risk_neutral
 from induct.agents.offline.base import PlannedPolicy, Planner, PlanningProblem
 from induct.inference.posterior import MDPPosterior
 from induct.inference.query import Proportions
+from induct.inference.value_model.method import ValueModelMethod
 from induct.mdp.space import Policy
 
 # II-BAC keeps 60% of its logits at each update, so by now its first policy is long forgotten.
@@ -29,6 +30,7 @@ class ValueModelBBIPlanner(Planner):
 
     method: str
     uses_value_model = True
+    max_outcomes = ValueModelMethod.max_outcomes
 
     def require_supported(self, objective: Objective, horizon: int | None) -> None:
         _require_no_horizon(self.method, horizon)
@@ -43,6 +45,7 @@ class IIBACPlanner(Planner):
 
     method: str
     uses_value_model = True
+    max_outcomes = ValueModelMethod.max_outcomes
 
     def require_supported(self, objective: Objective, horizon: int | None) -> None:
         if not is_risk_neutral(objective):

@@ -4,13 +4,15 @@ A policy looks better than it is on the log that chose it, because it picks the 
 lucky there. So the log is split into folds, and each fold values the policy planned on the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Int
 from scipy.stats import trim_mean
+
+from induct.mdp.steps import Steps
 
 # A log with fewer episodes than this is cut into about as many blocks of consecutive steps.
 MIN_UNITS = 30
@@ -39,6 +41,20 @@ def assign_folds(
         begins = begins | (np.arange(n_steps) % max(n_steps // MIN_UNITS, 1) == 0)
     unit = np.cumsum(begins) - 1
     return np.random.default_rng(seed).permutation(unit[-1] + 1)[unit] % folds
+
+
+def split_into_folds(
+    steps: Steps, episode: Int[np.ndarray, "steps"], folds: int, seed: int
+) -> Callable[[int], Int[np.ndarray, "steps"]]:
+    """A function from a fold to the number of times that each step is in it.
+
+    A row with a count stands for steps of many episodes, so its count is shared among the folds.
+    """
+    if steps.count is None:
+        fold_of_step = assign_folds(episode, folds, seed)
+        return lambda fold: (fold_of_step == fold) * 1
+    shares = np.random.default_rng(seed).multinomial(steps.count, np.full(folds, 1 / folds))
+    return lambda fold: shares[:, fold]
 
 
 def pool_folds(by_fold: Sequence[Any], draws: int) -> Any:

@@ -14,20 +14,22 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from induct.agents.objectives import Objective
 from induct.agents.offline.base import PlannedPolicy, Planner, PlanningProblem
-from induct.agents.offline.crossfit import assign_folds, pool_folds
+from induct.agents.offline.crossfit import pool_folds, split_into_folds
 from induct.inference.backward import backward_pass, follow
 from induct.inference.chains import PosteriorChains, concatenate_draws, map_chain
 from induct.inference.methods.method1 import CoupledInduction, as_value_draws, solve_request
 from induct.inference.parallel import in_threads
 from induct.inference.posterior import MDPPosterior
-from induct.inference.progress import Progress, progress_bar
+from induct.inference.progress import Progress, no_progress, progress_bar
 from induct.inference.query import Proportions, Query, ValueDraws, ValueRequest
 from induct.mdp.core import MDP, greedy
 from induct.mdp.kernels import RowValues
 from induct.mdp.rows import Rows
 from induct.mdp.solvers import policy_value
 from induct.mdp.space import PairMask, Space, uniform_over
-from induct.mdp.stats import Steps, SufficientStats, tabulate
+from induct.mdp.stats import SufficientStats
+from induct.mdp.steps import Steps
+from induct.mdp.tabulate import tabulate
 from induct.models.linked import ValueModel
 
 # With this many distinct outcomes in a log, memory is short, and planning does less at once.
@@ -97,6 +99,8 @@ class Recommender:
             draws: The number of draws of the values.
             show_progress: Whether to show a progress bar.
         """
+        if not len(self.steps.pair):
+            return self._recommend_without_data(draws)
         large = is_large(self.chains.stats)
         best_draws = draws // 2 if large else draws
         jobs: tuple[Callable[[Progress], Any], ...] = (
@@ -112,6 +116,15 @@ class Recommender:
             )
         (values, rows), (policy, probability_best) = results
         return Recommendation(policy, probability_best, values, rows)
+
+    def _recommend_without_data(self, draws: int) -> Recommendation:
+        """With no log to flatter a plan, there is nothing to cross-fit."""
+        policy, probability_best = self._plan_on_whole_log(draws, no_progress)
+        rows = self._rows(self.chains.stats)
+        values = self._value(
+            Proportions(policy), self.chains.chain(self.seed), rows, 0, draws, no_progress
+        )
+        return Recommendation(policy, probability_best, as_value_draws(*values), rows)
 
     def _candidates_given(self, stats: SufficientStats) -> PairMask:
         """The actions that a plan may take given these data: those that the posterior has learned about."""
@@ -176,35 +189,46 @@ class Recommender:
         return policy.values, np.where(self.candidates, probability_best, np.nan)
 
     def _posterior_given(
-        self, part: Bool[np.ndarray, "steps"], chain: int
+        self, times: Int[np.ndarray, "steps"], chain: int
     ) -> tuple[MDPPosterior, Rows]:
         whole = self.chains
-        stats = tabulate(whole.space, self.steps.select(part), min_slots=whole.stats.count.size)
+        stats = tabulate(whole.space, self.steps.part(times), min_slots=whole.stats.count.size)
         return whole.with_stats(stats).chain(self.seed, chain), self._rows(stats)
+
+    def _value(
+        self,
+        policy: Proportions,
+        posterior: MDPPosterior,
+        rows: Rows,
+        chain: int,
+        draws: int,
+        on_progress: Progress,
+    ) -> Any:
+        """Draws of the values of a policy, and of the logging policy in the same MDPs."""
+        request = ValueRequest(
+            self._query(rows, policy, self.start),
+            self.with_q,
+            reference=self._query(rows, self.logged, self.start),
+        )
+        return concatenate_draws(
+            map_chain(
+                self.seed, chain, posterior, rows, draws, solve_request, (request,), on_progress
+            )
+        )
 
     def _cross_fit(self, folds: int, draws: int, on_progress: Progress) -> tuple[ValueDraws, Rows]:
         """In each fold, the values of the policy that was planned on the other folds."""
-        fold_of_step, per_fold = (
-            assign_folds(self.episode, folds, self.seed),
-            math.ceil(draws / folds),
-        )
+        in_fold = split_into_folds(self.steps, self.episode, folds, self.seed)
 
         def value_in_fold(fold: int, report: Progress) -> tuple[Any, Rows]:
-            planning_chain = FIRST_FOLD_CHAIN + 2 * fold
+            chain = FIRST_FOLD_CHAIN + 2 * fold
             policy = self._plan(
-                fold + 1, *self._posterior_given(fold_of_step != fold, planning_chain)
+                fold + 1, *self._posterior_given(self.steps.times - in_fold(fold), chain)
             )
-            chain = planning_chain + 1
-            held_out, rows = self._posterior_given(fold_of_step == fold, chain)
-            request = ValueRequest(
-                self._query(rows, policy, self.start),
-                self.with_q,
-                reference=self._query(rows, self.logged, self.start),
-            )
-            batches = map_chain(
-                self.seed, chain, held_out, rows, per_fold, solve_request, (request,), report
-            )
-            return concatenate_draws(batches), rows
+            held_out, rows = self._posterior_given(in_fold(fold), chain + 1)
+            return self._value(
+                policy, held_out, rows, chain + 1, math.ceil(draws / folds), report
+            ), rows
 
         by_fold, rows = zip(*in_threads(value_in_fold, range(folds), on_progress), strict=True)
         return as_value_draws(*pool_folds(by_fold, draws)), rows[0]

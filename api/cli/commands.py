@@ -11,7 +11,8 @@ import platformdirs
 
 import induct as ii
 from induct._plan import PLAN_FILES
-from induct.data.files import require_no_overwrite, save_figure, write_csv
+from induct.data import validation
+from induct.data.files import require_no_overwrite, require_suffix, save_figure, write_table
 from induct.diagnostics.summaries import describe_posterior, describe_run
 from induct.inference.errors import InferenceError
 from induct.priors.prior import as_prior
@@ -19,6 +20,8 @@ from induct.priors.prior import as_prior
 USER_ERRORS = (ValueError, OSError, InferenceError)
 # The options that may name a file to read.
 INPUT_OPTIONS = ("log", "env", "file", "policy", "prior")
+# The options that go to `read_log` as they are.
+READING_OPTIONS = ("ends", "gaps", "missing", "unused", "decimal", "sheet")
 
 
 def _keep_compiled_programs() -> None:
@@ -41,22 +44,25 @@ def _require_writable(path: Path) -> None:
         raise PermissionError(f"Cannot write {path}: {nearest} is not a writable folder or file.")
 
 
-def _check_outputs(options: Namespace, *outputs: str | Path | None) -> None:
+def _check_outputs(
+    options: Namespace, *outputs: str | Path | None, inputs: Iterable[Path] = ()
+) -> None:
     """Refuse, before any work, outputs that cannot be written or that would replace an input."""
     paths = [Path(output) for output in outputs if output is not None]
     for path in paths:
         _require_writable(path)
     if len({path.resolve() for path in paths}) < len(paths):
         raise ValueError("Two outputs have the same name, so one would be overwritten.")
-    inputs = [name for option in INPUT_OPTIONS if (name := getattr(options, option, None))]
-    require_no_overwrite(paths, [*inputs, *as_prior(getattr(options, "prior", None)).files])
+    named = [name for option in INPUT_OPTIONS if (name := getattr(options, option, None))]
+    require_no_overwrite(paths, [*named, *inputs, *as_prior(getattr(options, "prior", None)).files])
 
 
 def _in_folder(folder: str | None, names: Iterable[str]) -> list[Path]:
     return [] if folder is None else [Path(folder, name) for name in names]
 
 
-def _fit(options: Namespace) -> "ii.Belief":
+def _fit(options: Namespace, *outputs: str | Path | None) -> "ii.Belief":
+    """Read and fit the log, and print what was read and what was left."""
     columns: dict[str, Any] = {}
     for pair in options.column:
         role, equals, name = pair.partition("=")
@@ -64,10 +70,20 @@ def _fit(options: Namespace) -> "ii.Belief":
             raise ValueError(f"--column takes ROLE=NAME, such as state=stage, not {pair!r}.")
         role = role.strip().replace("-", "_")
         columns[role] = [*(columns.get(role) or ()), name] if name else None
-    belief = ii.fit(ii.read_log(options.log, **columns), options.prior, terminal=options.terminal)
-    counts = belief.log.summary()
+    reading = {name: getattr(options, name) for name in READING_OPTIONS}
+    if options.unused == ["all"]:
+        reading["unused"] = "all"
+    log = ii.read_log(options.log, **reading, **columns)
+    # A folder's files are known only once it is read.
+    _check_outputs(options, *outputs, inputs=log.files)
+    counts = log.summary()
     shown = ["rows", "episodes", "states", "actions", "untried pairs", "censored rows"]
-    print(f"{options.log}: " + ", ".join(f"{counts[name]:,} {name}" for name in shown))
+    if log.is_model or log.count is not None:
+        shown = ["rows", "states", "actions"]
+    print(f"{options.log}: " + ", ".join(validation.counted(counts[name], name) for name in shown))
+    print(log.columns_read())
+    belief = ii.fit(log, options.prior, terminal=options.terminal)
+    print(belief.ends.describe())
     return belief
 
 
@@ -79,8 +95,10 @@ def _question(options: Namespace) -> dict[str, Any]:
 
 def _evaluate(options: Namespace) -> None:
     _check_outputs(options, options.out, options.plot)
+    if options.out:
+        require_suffix(options.out, ".nc")
     posterior = ii.evaluate(
-        _fit(options),
+        _fit(options, options.out, options.plot),
         options.policy,
         method=options.method,
         estimator=options.estimator,
@@ -97,9 +115,9 @@ def _evaluate(options: Namespace) -> None:
 
 
 def _plan(options: Namespace) -> None:
-    _check_outputs(options, *_in_folder(options.out, PLAN_FILES))
+    _check_outputs(options, *(outputs := _in_folder(options.out, PLAN_FILES)))
     chosen = {name: getattr(options, name) for name in ("objective", "planner", "method", "folds")}
-    best = ii.plan(_fit(options), **chosen, **_question(options))
+    best = ii.plan(_fit(options, *outputs), **chosen, **_question(options))
     print(best)
     if options.out:
         best.save(options.out)
@@ -135,8 +153,9 @@ def _simulate(options: Namespace) -> None:
         seed=options.seed,
         discount=options.discount,
     )
-    write_csv(log.to_frame(), options.out)
-    print(f"Wrote {len(log):,} simulated steps in {log.n_episodes:,} episodes to {options.out}")
+    write_table(log.to_frame(), options.out)
+    episodes = validation.counted(log.n_episodes, "episodes")
+    print(f"Wrote {len(log):,} simulated steps in {episodes} to {options.out}")
 
 
 def _report(options: Namespace) -> None:

@@ -32,7 +32,11 @@ def _add_shared(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_log(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("log", metavar="LOG", help="a CSV, TSV or Parquet file of decisions")
+    parser.add_argument(
+        "log",
+        metavar="LOG",
+        help="a table of decisions (CSV, Excel, Parquet ...), or a known model",
+    )
     parser.add_argument("--discount", type=float, required=True, metavar="G")
     parser.add_argument("--horizon", type=_count, metavar="H", help="the number of rewards to sum")
     parser.add_argument("--start", metavar="STATE", help="default: the log's first states")
@@ -42,12 +46,26 @@ def _add_log(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="ROLE=NAME",
-        help="the column of state, action, reward, cost, next_state, episode, time, terminated or "
-        "truncated; repeat a role for a label made of several columns",
+        help="the column of state, action, reward, cost, next_state, episode, time, terminated, "
+        "truncated, count or probability; repeat a role for a label made of several columns",
     )
     parser.add_argument(
         "--terminal", action="append", metavar="STATE|never-left|none", help="where episodes end"
     )
+    parser.add_argument(
+        "--ends", metavar="terminated|cut", help="what follows a last row that has no flag"
+    )
+    parser.add_argument("--gaps", metavar="missed|ignore", help="what uneven steps of time mean")
+    parser.add_argument(
+        "--missing", action="append", metavar="TEXT|none", help="a text that means a missing value"
+    )
+    parser.add_argument(
+        "--unused", action="append", metavar="NAME|all", help="a column that means nothing"
+    )
+    parser.add_argument(
+        "--decimal", metavar=".|,", help="the decimal mark, if the numbers do not show it"
+    )
+    parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
     _add_shared(parser)
 
 
@@ -109,7 +127,9 @@ def build_parser() -> argparse.ArgumentParser:
     simulate.add_argument("--steps", type=_count, required=True, metavar="N")
     simulate.add_argument("--discount", type=float, default=0.99, metavar="G", help="for optimal")
     simulate.add_argument("--seed", type=_count, default=0, metavar="N")
-    simulate.add_argument("--out", required=True, metavar="LOG.csv")
+    simulate.add_argument(
+        "--out", required=True, metavar="LOG.csv", help="the name says the format"
+    )
 
     report = command("report", "one HTML page on a posterior, a plan or a run")
     report.add_argument("file", metavar="FILE.nc", help="as written by evaluate, plan or run")

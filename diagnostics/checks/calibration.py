@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 from numpyro import handlers
 from scipy import stats
 
-from induct.beliefs.belief import Belief
+from induct.beliefs.belief import Belief, require_log
 from induct.data import validation
+from induct.data.log import Log
 from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots import canvas
-from induct.diagnostics.replicates import draw_successors
+from induct.diagnostics.replicates import draw_successors, one_by_one
 from induct.diagnostics.result_context import ResultContext
 from induct.diagnostics.results import draws_of
 from induct.inference.methods.method1 import start_value_in
@@ -26,7 +27,7 @@ from induct.inference.query import Query
 from induct.inference.samplers.base import MDPPrior
 from induct.inference.tracing import HANDLER_LOCK
 from induct.mdp.space import Space, TransitionArray
-from induct.mdp.stats import Steps
+from induct.mdp.steps import Steps
 from induct.models.likelihoods import RewardLikelihood
 from induct.priors.context import BuildContext
 from induct.priors.prior import Prior
@@ -80,6 +81,7 @@ def check_calibration(
     """
     context = ResultContext.of(posterior, belief)
     context.require_evaluated()
+    require_log(belief)
     simulations = validation.whole("simulations", simulations, 10, 100_000)
     if (outcomes := belief.n_states**2 * len(belief.actions)) > MAX_CALIBRATION_OUTCOMES:
         raise ValueError(
@@ -99,12 +101,12 @@ def _simulate_ranks(context: ResultContext, simulations: int, draws: int, progre
         "estimator": attrs.get("estimator"),
         "draws": spec.draws,
     }
-    ranks = []
+    ranks, logged = [], _plain_steps(encoded.steps, rng)
     with jax.enable_x64(True), progress_bar(simulations, " simulations", progress) as advance:
         query = context.query(spec, as_known=True, all_rows=True)
         for key in jax.random.split(jax.random.key(spec.seed), simulations):
             transition, rewards, truth = _draw_from_prior(key, encoded.prior, encoded.space, query)
-            steps = _redraw_outcomes(rng, transition, rewards, encoded.log.steps())
+            steps = _redraw_outcomes(rng, transition, rewards, logged)
             simulated = _with_outcomes(context.belief, steps)
             result = context.evaluate(simulated, **settings, seed=int(rng.integers(2**32)))
             ranks.append(_rank(float(truth), draws_of(result, "start_value"), rng))
@@ -122,6 +124,12 @@ def _draw_from_prior(
     return transition, rewards, start_value_in(key, transition, rewards.mean, query)
 
 
+def _plain_steps(steps: Steps, rng: np.random.Generator) -> Steps:
+    """The logged pairs, a row for each step. Simulated logs show every next state."""
+    steps = steps if steps.count is None else one_by_one(steps, rng)
+    return Steps(steps.pair, steps.next_state, steps.reward)
+
+
 def _redraw_outcomes(
     rng: np.random.Generator, transition: TransitionArray, rewards: RewardLikelihood, logged: Steps
 ) -> Steps:
@@ -135,10 +143,21 @@ def _with_outcomes(belief: Belief, steps: Steps) -> Belief:
     """The belief with these outcomes in place of the logged ones, under the very same prior."""
     # The unlabelled end state, if there is one, comes after the labelled states.
     terminated = np.append(belief.ends.terminal, True)[steps.next_state]
-    log = replace(
-        belief.unpadded.log, next_state=steps.next_state, reward=steps.reward, terminated=terminated
+    state, action = np.divmod(steps.pair, len(belief.actions))
+    row, nowhere = np.arange(len(state)), np.zeros(len(state), bool)
+    log = Log(
+        belief.states,
+        belief.actions,
+        state,
+        action,
+        steps.reward,
+        steps.next_state,
+        row,
+        terminated,
+        nowhere,
+        row,
     )
-    ends = replace(belief.ends, log=log, doubtful=np.zeros(len(log), bool))
+    ends = replace(belief.ends, log=log, steps=steps, doubtful=nowhere, starts=~nowhere)
     prior = _PriorAsBuilt(**belief.prior.parts(), belief=belief)
     return Belief(log=log, prior=prior, ends=ends, allowed=belief.allowed)
 

@@ -7,33 +7,38 @@ episodes, or a group of episodes if it has very many.
 import warnings
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 from matplotlib.figure import Figure
 from scipy import sparse
 
-from induct.agents.offline.crossfit import assign_folds
-from induct.beliefs.belief import Belief, EncodedBelief, require_belief
+from induct.agents.offline.crossfit import assign_folds, split_into_folds
+from induct.beliefs.belief import Belief, EncodedBelief, require_log
 from induct.data import validation
 from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots import canvas
 from induct.diagnostics.result_context import under_priors
 from induct.inference.chains import map_chain, map_posterior
+from induct.mdp.censored_kernels import continuing_mass
 from induct.mdp.core import MDP
 from induct.mdp.rows import Rows
-from induct.mdp.stats import SufficientStats, outcome_slots
+from induct.mdp.stats import SufficientStats
+from induct.mdp.steps import ANY_STATE, CONTINUING_STATE
+from induct.mdp.tabulate import outcome_slots
 
 # A difference in score is a tie if it is under this many nats, or this many standard errors.
 MIN_DIFFERENCE_NATS = 4
 MIN_DIFFERENCE_ERRORS = 2
 # More episodes than this are dealt into this many units, which bounds the work of PSIS-LOO.
 MAX_UNITS = 1000
+# A log with counts has no episodes, and is dealt into this many units.
+COUNTED_UNITS = 50
 # PSIS-LOO holds the probability of every seen outcome in every draw. This bounds their number.
 MAX_PSIS_ENTRIES = 2**21
 # Without PSIS-LOO, each prior is refitted this many times.
@@ -41,6 +46,8 @@ FOLDS = 5
 
 # The log predictive probability of each unit's next states.
 Scores = Float[np.ndarray, "units"]
+# How many times each step is in each unit, with a row for each unit.
+Units: TypeAlias = sparse.csr_array
 
 
 def compare_priors(belief: Belief, priors: Any, *, draws: int = 500, seed: int = 0) -> Finding:
@@ -72,10 +79,10 @@ def compare_priors(belief: Belief, priors: Any, *, draws: int = 500, seed: int =
         ValueError: If no prior is given, two have the same name, or the log has under 5 transitions.
     """
     draws, seed = validation.whole("draws", draws, 100, 100_000), validation.seed(seed)
-    beliefs = under_priors(require_belief(belief), priors)
+    beliefs = under_priors(require_log(belief), priors)
     encoded = {name: each.padded for name, each in beliefs.items()}
-    unit = assign_folds(belief.padded.log.episode, MAX_UNITS, seed)
-    if unit.max() + 1 < FOLDS:
+    unit = _units(belief.padded, seed)
+    if unit.shape[0] < FOLDS:
         raise ValueError(
             f"The log needs at least {FOLDS} transitions, so that some can be left out."
         )
@@ -84,8 +91,19 @@ def compare_priors(belief: Belief, priors: Any, *, draws: int = 500, seed: int =
     return _finding(scores, how)
 
 
+def _units(encoded: EncodedBelief, seed: int) -> Units:
+    """Whole episodes or, if rows have counts, random parts of those counts."""
+    steps = encoded.steps
+    if steps.count is None:
+        unit = assign_folds(encoded.episode, MAX_UNITS, seed)
+        return sparse.csr_array((steps.times, (unit, np.arange(len(unit)))))
+    n_units = int(min(COUNTED_UNITS, steps.count.sum()))
+    in_unit = split_into_folds(steps, encoded.episode, n_units, seed)
+    return sparse.csr_array(np.array([in_unit(unit) for unit in range(n_units)]))
+
+
 def _score_priors(
-    beliefs: Mapping[str, EncodedBelief], unit: Int[np.ndarray, "steps"], draws: int, seed: int
+    beliefs: Mapping[str, EncodedBelief], unit: Units, draws: int, seed: int
 ) -> tuple[dict[str, Scores], str]:
     """Each prior's scores, and how they were computed. All use one way, so that they are comparable."""
     by_psis = {}
@@ -101,17 +119,16 @@ def _score_priors(
     return refitted, f"by refitting on {FOLDS} folds"
 
 
-def _score_by_psis(
-    encoded: EncodedBelief, unit: Int[np.ndarray, "steps"], draws: int, seed: int
-) -> Scores | None:
+def _score_by_psis(encoded: EncodedBelief, unit: Units, draws: int, seed: int) -> Scores | None:
     """Scores by reweighting the whole log's posterior, or None if that is too large or unreliable."""
     stats, rows = encoded.stats, Rows.all(encoded.space, encoded.stats)
     if stats.count.size * draws > MAX_PSIS_ENTRIES:
         return None
     probabilities = map_posterior(seed, encoded, rows, draws, _outcome_probabilities, (stats,))
-    outcome = outcome_slots(encoded.space, encoded.log.steps())
-    counts_by_unit = sparse.csr_array(
-        (np.ones(len(unit)), (unit, outcome)), shape=(unit.max() + 1, len(probabilities))
+    outcome = outcome_slots(encoded.space, encoded.steps)
+    step, count = np.arange(len(outcome)), np.ones(len(outcome))
+    counts_by_unit = unit @ sparse.csr_array(
+        (count, (step, outcome)), shape=(len(step), len(probabilities))
     )
     return psis_loo(counts_by_unit @ np.log(probabilities))
 
@@ -145,29 +162,36 @@ def psis_loo(log_likelihood: Float[np.ndarray, "units draws"]) -> Scores | None:
     return scores if (result.pareto_k.values <= result.good_k).all() else None
 
 
-def _score_by_refitting(
-    encoded: EncodedBelief, unit: Int[np.ndarray, "steps"], draws: int, seed: int
-) -> Scores:
+def _score_by_refitting(encoded: EncodedBelief, unit: Units, draws: int, seed: int) -> Scores:
     """Score each step by its own predictive probability given the other folds, and sum by unit."""
     stats, rows = encoded.stats, Rows.all(encoded.space, encoded.stats)
-    outcome = outcome_slots(encoded.space, encoded.log.steps())
-    fold_draws, step_scores = draws // FOLDS, np.zeros(len(unit))
+    outcome = outcome_slots(encoded.space, encoded.steps)
+    fold_draws, scores = draws // FOLDS, np.zeros(unit.shape[0])
     for fold in range(FOLDS):
-        held_out = unit % FOLDS == fold
-        posterior = encoded.with_only(~held_out).chain(seed)
+        held_out = np.arange(len(scores)) % FOLDS == fold
+        posterior = encoded.with_only((~held_out * 1) @ unit).chain(seed)
         batches = map_chain(
             seed, fold, posterior, rows, fold_draws, _outcome_probabilities, (stats,)
         )
-        predictive = sum(batch.sum(-1) for batch in batches) / fold_draws
-        step_scores[held_out] = np.log(predictive)[outcome[held_out]]
-    return np.bincount(unit, step_scores)
+        predictive: Any = sum(batch.sum(-1) for batch in batches) / fold_draws
+        scores[held_out] = (unit @ np.log(predictive)[outcome])[held_out]
+    return scores
 
 
 def _outcome_probabilities(
     key: PRNGKeyArray, mdp: MDP, stats: SufficientStats
 ) -> Float[Array, "outcomes draws"]:
-    """P(s' | s, a) of each outcome that the log holds, kept above 0 so that its log is finite."""
-    return jnp.maximum(mdp.kernel.split(mdp.rows, stats).seen, 1e-300)
+    """The probability of each outcome that the log holds, kept above 0 so that its log is finite."""
+    probability = mdp.kernel.split(mdp.rows, stats.of_transitions()).seen
+    if stats.censoring is not None:
+        extra = stats.next_state[:, None] - mdp.n_states
+        goes_on = stats.pairs.broadcast(
+            continuing_mass(mdp.kernel, stats.censoring.continuing, mdp.n_draws)
+        )
+        probability = jnp.select(
+            [extra == ANY_STATE, extra == CONTINUING_STATE], [1.0, goes_on], probability
+        )
+    return jnp.maximum(probability, 1e-300)
 
 
 def _finding(scores: Mapping[str, Scores], how: str) -> Finding:

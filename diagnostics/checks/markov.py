@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from induct.beliefs.belief import Belief
 from induct.data import validation
@@ -21,7 +21,7 @@ from induct.diagnostics.replicates import (
     plot_replicates,
     subsample,
 )
-from induct.mdp.stats import Steps
+from induct.mdp.steps import Steps
 
 # To test for drift, a pair's visits are cut into this many consecutive periods. More periods
 # resolve a shorter change, with fewer visits in each.
@@ -60,33 +60,57 @@ def check_markov(log: Any, *, replicates: int = 200, seed: int = 0) -> Finding:
         ValueError: If the log has no transition whose outcome was seen.
     """
     log = log.ends.log if isinstance(log, Belief) else read_log(log)
+    if log.count is not None or log.is_model:
+        sentence = "The rows are no sequence of single steps, so there is nothing to test."
+        return Finding("Markov", None, sentence, pd.DataFrame(), lambda: canvas.panels()[0])
+    log = log.select(log.decisions)
     if log.censored.all():
         raise ValueError("The log has no transition whose outcome was seen.")
     replicates = validation.whole("replicates", replicates, 20, 100_000)
     rng = np.random.default_rng(validation.seed(seed))
-    steps, contexts = _testable_steps(log, rng)
-    if not len(steps.pair):
+    views = {
+        name: _testable_steps(log, *view, rng) for name, view in _outcomes_to_test(log).items()
+    }
+    if not (views := {name: view for name, view in views.items() if len(view[0].pair)}):
         sentence = "No action is taken three times in one state, so there is nothing to test."
         return Finding("Markov", None, sentence, pd.DataFrame(), lambda: canvas.panels()[0])
-    steps = steps._replace(reward=_standardized_ranks(steps.reward))
-    observed = _information_gains(steps, contexts)
-    shuffled = (_shuffle_within_pairs(steps, rng) for _ in range(replicates))
-    replicated = pd.DataFrame([_information_gains(each, contexts) for each in shuffled])
-    return _finding(observed, replicated)
+    observed: Statistics = {}
+    replicated = []
+    for name, (steps, contexts) in views.items():
+        observed |= _information_gains(name, steps, contexts)
+        shuffled = (_shuffle_within_pairs(steps, rng) for _ in range(replicates))
+        replicated.append(
+            pd.DataFrame([_information_gains(name, each, contexts) for each in shuffled])
+        )
+    return _finding(observed, pd.concat(replicated, axis=1))
 
 
-def _testable_steps(log: Log, rng: np.random.Generator) -> tuple[Steps, dict[str, Groups]]:
-    """Choose the steps to test.
+def _outcomes_to_test(log: Log) -> dict[str, tuple[Steps, Bool[np.ndarray, "steps"]]]:
+    """By name, an outcome of each step, and the steps among which it is exchangeable."""
+    # All ends of an episode count as one next state.
+    next_state = np.where(log.terminated, len(log.states), log.next_state)
+    steps = Steps(log.pair, next_state, np.nan_to_num(log.reward))
+    if not log.terminated.any() or log.censored.sum() < 2:
+        return {"next state": (steps, ~log.censored)}
+    # A censored step never ends, so leaving those out would make ends look likelier where they were.
+    # Ends are tested apart, on all steps that would have shown one.
+    ends = Steps(log.pair, log.terminated * 1, np.zeros(len(log)))
+    shows_end = ~log.censored | log.had_column("terminated") | ~log.last
+    return {"next state": (steps, ~log.censored & ~log.terminated), "end": (ends, shows_end)}
+
+
+def _testable_steps(
+    log: Log, steps: Steps, usable: Bool[np.ndarray, "steps"], rng: np.random.Generator
+) -> tuple[Steps, dict[str, Groups]]:
+    """Choose the steps to test, among the usable ones.
 
     Returns:
         The steps, sorted by pair and with the pairs renumbered from 0; and for each context, the
             groups of steps that share both their pair and that context.
     """
-    # All ends of an episode count as one next state, and all starts as one previous pair.
-    next_state = np.where(log.terminated, len(log.states), log.next_state)
-    steps = log.steps()._replace(next_state=next_state)
-    previous_pair = np.where(log.first, 0, np.roll(steps.pair, 1) + 1)
-    steps, previous_pair = steps.select(~log.censored), previous_pair[~log.censored]
+    # All starts, and all steps after an unseen one, count as having one previous pair.
+    previous_pair = np.where(log.first | np.roll(log.censored, 1), 0, np.roll(steps.pair, 1) + 1)
+    steps, previous_pair = steps.select(usable), previous_pair[usable]
 
     # Clock time will not do for drift: visits that loop back fall close together. Counting a pair's
     # own visits does, once its last is left out, whose outcome is what made it the last.
@@ -103,13 +127,14 @@ def _testable_steps(log: Log, rng: np.random.Generator) -> tuple[Steps, dict[str
         "the step before": joint_codes(pair, previous_pair[kept]),
         "the place in the log": joint_codes(pair, period),
     }
-    return steps.select(kept)._replace(pair=pair), contexts
+    steps = steps.select(kept)
+    return steps._replace(pair=pair, reward=_standardized_ranks(steps.reward)), contexts
 
 
 def _standardized_ranks(reward: Float[np.ndarray, "steps"]) -> Float[np.ndarray, "steps"]:
     """Ranks with mean 0 and sd 1, so that one huge reward cannot decide the test. All 0 if all tie."""
     centred = pd.Series(np.nan_to_num(reward)).rank().to_numpy() - (len(reward) + 1) / 2
-    return centred / (centred.std() or 1)
+    return centred / (centred.std() or 1) if len(reward) else centred
 
 
 def _shuffle_within_pairs(steps: Steps, rng: np.random.Generator) -> Steps:
@@ -117,13 +142,13 @@ def _shuffle_within_pairs(steps: Steps, rng: np.random.Generator) -> Steps:
     return steps.select(np.argsort(steps.pair + rng.random(len(steps.pair))))
 
 
-def _information_gains(steps: Steps, contexts: Mapping[str, Groups]) -> Statistics:
+def _information_gains(outcome: str, steps: Steps, contexts: Mapping[str, Groups]) -> Statistics:
     """How much each context lowers the next state's entropy, and the reward's variance, given (s, a)."""
     entropy_given_pair, variance_given_pair = _uncertainty_within(steps.pair, steps)
     statistics = {}
     for name, groups in contexts.items():
         entropy, variance = _uncertainty_within(groups, steps)
-        statistics[f"next state from {name}"] = entropy_given_pair - entropy
+        statistics[f"{outcome} from {name}"] = entropy_given_pair - entropy
         if steps.reward.any():
             statistics[f"reward from {name}"] = variance_given_pair - variance
     return statistics

@@ -26,6 +26,7 @@ from induct.inference.samplers.base import MDPPrior
 from induct.inference.tracing import HANDLER_LOCK, trace_model
 from induct.mdp.space import Space
 from induct.mdp.stats import SufficientStats
+from induct.models.likelihoods import REWARDS_SITE, TRANSITIONS_SITE
 
 # ArviZ's threshold, from Kallioinen, Paananen, Bürkner and Vehtari.
 MAX_SENSITIVITY = 0.05
@@ -94,7 +95,7 @@ def _draw_with_densities(
 ) -> xr.DataTree:
     """Draws of the start value, with ArviZ's groups `log_prior` and `log_likelihood`."""
     prior, space, stats = encoded.prior, encoded.space, encoded.stats
-    draw_sites = _draw_by_nuts if prior.warmup else _draw_by_guide
+    draw_sites = _draw_by_guide if prior.conjugate else _draw_by_nuts
     sites = draw_sites(key, prior, space, stats, draws)
     start_value, log_prior, log_likelihood = jax.device_get(
         _value_and_densities(key, sites, prior, space, stats, query)
@@ -152,8 +153,7 @@ def _value_and_densities(
             if site["type"] != "sample":
                 continue
             log_density = site["fn"].log_prob(site["value"]).sum()
-            # The likelihood's sites are "transitions_seen" and "rewards_seen".
-            if site["name"].endswith("_seen"):
+            if site["name"] in (TRANSITIONS_SITE, REWARDS_SITE):
                 log_likelihood += log_density
             else:
                 log_prior += log_density

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from induct.beliefs.belief import Belief, EncodedBelief, require_belief
+from induct.beliefs.belief import Belief, EncodedBelief, require_log
 from induct.data import validation
 from induct.diagnostics.findings import NEGLIGIBLE_DIFFERENCE, Finding, format_number
 from induct.diagnostics.replicates import (
@@ -18,14 +18,14 @@ from induct.diagnostics.replicates import (
     compare_with_replicates,
     draw_successors,
     joint_codes,
+    one_by_one,
     plot_replicates,
-    subsample,
 )
 from induct.inference.errors import require_no_divergence
 from induct.inference.posterior import MDPPosterior
 from induct.mdp.rows import Rows
 from induct.mdp.space import Space
-from induct.mdp.stats import Steps
+from induct.mdp.steps import ANY_STATE, CONTINUING_STATE, Steps
 
 # Each replicate draws a dense row for each pair. Pairs are left out at random until their rows hold
 # at most this many numbers.
@@ -59,13 +59,13 @@ def check_predictive(
     Raises:
         InferenceError: If a sampler fails.
     """
-    encoded, seed = require_belief(belief).padded, validation.seed(seed)
+    encoded, seed = require_log(belief).padded, validation.seed(seed)
     group = validation.one_of("group", group, ("posterior", "prior"))
     replicates = validation.whole("replicates", replicates, 20, 100_000)
     rng = np.random.default_rng(seed)
     with jax.enable_x64(True):
         # The prior is the posterior given none of the steps.
-        no_steps = np.zeros(len(encoded.log), bool)
+        no_steps = np.zeros(len(encoded.episode), bool)
         chains = encoded.with_only(no_steps) if group == "prior" else encoded
         steps, rows = _choose_steps(encoded, rng)
         replicated = _replicate(
@@ -77,12 +77,11 @@ def check_predictive(
 
 def _choose_steps(encoded: EncodedBelief, rng: np.random.Generator) -> tuple[Steps, Rows]:
     """The logged steps to check, which are all of a small log's, and the rows of their pairs."""
-    space, steps = encoded.space, encoded.log.steps()
+    space, steps = encoded.space, encoded.steps
     max_pairs = max(MAX_ROW_ENTRIES // space.n_states, 1)
     pairs = rng.permutation(np.unique(steps.pair))[:max_pairs]
     is_chosen = np.isin(np.arange(space.n_pairs), pairs)
-    steps = steps.select(is_chosen[steps.pair])
-    steps = steps.select(subsample(len(steps.pair), rng))
+    steps = one_by_one(steps.select(is_chosen[steps.pair]), rng)
     return steps, Rows.where(is_chosen.reshape(space.allowed.shape), encoded.stats)
 
 
@@ -105,7 +104,10 @@ def _replicate(
         posterior = replace(posterior, latent=latent)
         transition, reward_mean, reward_sd = jax.device_get(arrays)
         reward = reward_mean[row] + reward_sd[row] * rng.standard_normal(len(row))
-        simulated = Steps(steps.pair, draw_successors(rng, transition, row), reward)
+        next_state = draw_successors(rng, transition, row)
+        simulated = steps._replace(
+            next_state=_censored_as_logged(rng, next_state, steps, posterior.space), reward=reward
+        )
         statistics.append(_statistics(simulated, posterior.space))
         rewards_are_random = rewards_are_random or bool(reward_sd.any())
     require_no_divergence(posterior.latent)
@@ -126,18 +128,37 @@ def _sweep_and_draw(
     return posterior.latent, (mdp.kernel.dense()[0], mdp.reward[:, 0], reward_sd[:, 0])
 
 
+def _terminal(space: Space) -> Bool[np.ndarray, "states+1"]:
+    """Whether each state is terminal, and then False for an unseen state, -1."""
+    return np.append(np.asarray(space.exists) & ~np.asarray(space.allowed).any(1), False)
+
+
+def _censored_as_logged(
+    rng: np.random.Generator, next_state: Int[np.ndarray, "steps"], logged: Steps, space: Space
+) -> Int[np.ndarray, "steps"]:
+    """Hide next states as the log does. An end is always seen, unless the step showed nothing."""
+    if logged.continued is None:
+        return next_state
+    terminal, extra = _terminal(space), logged.successors(space) - space.n_states
+    went_on = (extra != ANY_STATE) & ~terminal[logged.next_state]
+    hidden_share = np.bincount(logged.pair, extra == CONTINUING_STATE) / np.bincount(
+        logged.pair, went_on
+    ).clip(1)
+    hidden = (rng.random(len(extra)) < hidden_share[logged.pair]) & ~terminal[next_state]
+    return np.where(hidden | (extra == ANY_STATE), -1, next_state)
+
+
 def _statistics(steps: Steps, space: Space) -> Statistics:
-    outcome = joint_codes(steps.pair, steps.next_state)
-    outcome_count = np.bincount(outcome)[outcome]
-    commonest_count = pd.Series(outcome_count).groupby(steps.pair).max()
-    state = steps.pair // space.n_actions
+    pair, next_state = steps.pair[steps.seen], steps.next_state[steps.seen]
+    outcome = joint_codes(pair, next_state)
+    commonest_count = pd.Series(np.bincount(outcome)[outcome]).groupby(pair).max()
+    n_seen = max(len(pair), 1)
     statistics = {
         "mean reward": steps.reward.mean(),
-        "share of steps that go the usual way": commonest_count.sum() / len(outcome),
-        "share of steps that stay put": (steps.next_state == state).mean(),
+        "share of steps that go the usual way": commonest_count.sum() / n_seen,
+        "share of steps that stay put": (next_state == pair // space.n_actions).sum() / n_seen,
     }
-    terminal = np.asarray(space.exists) & ~np.asarray(space.allowed).any(1)
-    if terminal.any():
+    if (terminal := _terminal(space)).any():
         statistics["share of steps that end"] = terminal[steps.next_state].mean()
     return statistics
 

@@ -22,9 +22,11 @@ from induct.inference.chains import map_posterior
 from induct.inference.errors import InferenceError
 from induct.inference.methods.method1 import policy_values
 from induct.inference.query import Query
+from induct.mdp.censored_kernels import CensoredKernel
 from induct.mdp.core import MDP, expected_reward
-from induct.mdp.kernels import MixtureKernel, RowValues
+from induct.mdp.kernels import Kernel, MixtureKernel, RowValues, Values
 from induct.mdp.numerics import variates
+from induct.mdp.numerics.pytree import pytree, static
 from induct.mdp.numerics.segments import Segments
 from induct.mdp.space import Space
 from induct.mdp.stats import SufficientStats
@@ -50,7 +52,8 @@ def check_prior_share(posterior: Any, belief: Belief, *, draws: int = 400) -> Fi
     Monte Carlo error alone gives a share of about 10%.
 
     It warns if the share is over a half, unless u is at most a half and the two distributions are
-    within 2% of each other's value.
+    within 2% of each other's value. The bootstrap leaves out a log's gaps, so for a log that has
+    them a large share is only noted.
 
     Args:
         posterior: The result of `evaluate`, `compare` or `plan`. A plan's policy is judged on the
@@ -77,7 +80,14 @@ def check_prior_share(posterior: Any, belief: Belief, *, draws: int = 400) -> Fi
         )
     if not np.isfinite([with_prior, log_alone]).all():
         raise InferenceError("By the log alone the policy never ends. Give a discount below 1.")
-    return _finding(with_prior, log_alone, float(context.tree.attrs["untried_share"]))
+    finding = _finding(with_prior, log_alone, float(context.tree.attrs["untried_share"]))
+    if encoded.steps.gaps is None or finding.passed:
+        return finding
+    sentence = (
+        "The posterior differs from a bootstrap of the log's single steps. That leaves out the gaps, so "
+        "it cannot tell how much rests on the prior. Use check_sensitivity."
+    )
+    return replace(finding, passed=None, sentence=sentence)
 
 
 def _values_with_and_without_prior(
@@ -90,9 +100,17 @@ def _values_with_and_without_prior(
 ) -> tuple[Float[Array, "draws"], Float[Array, "draws"]]:
     """The start value in each posterior MDP, and in as many Bayesian bootstraps of the log."""
     kernel_key, reward_key, value_key = jax.random.split(key, 3)
-    kernel = _bootstrap_kernel(kernel_key, mdp, stats)
+    drawn = _bootstrap_kernel(kernel_key, mdp, stats.of_transitions())
+    kernel: Kernel = drawn
+    if (censoring := stats.of_transitions().censoring) is not None:
+        kernel = CensoredKernel.of(drawn, censoring.continuing, mdp.n_draws)
     if known_rewards is None:
-        reward = _bootstrap_reward(reward_key, mdp, stats, kernel)
+        reward = _bootstrap_reward(
+            reward_key,
+            mdp,
+            stats,
+            drawn if stats.censoring is None else _bootstrap_kernel(kernel_key, mdp, stats),
+        )
     else:
         reward = expected_reward(known_rewards[None], space, mdp.rows, kernel, mdp.n_draws)
     bootstrap = replace(mdp, kernel=kernel, reward=reward)
@@ -100,6 +118,21 @@ def _values_with_and_without_prior(
         policy_values(value_key, mdp, query, with_q=False).start_value,
         policy_values(value_key, bootstrap, query, with_q=False).start_value,
     )
+
+
+@pytree
+class _OverStates:
+    """A kernel as the parent of one that also has the extra successors of censored steps."""
+
+    kernel: Kernel
+    n_states: int = static()
+    n_extra: int = static()
+
+    def expect(self, values: Values) -> RowValues:
+        return self.kernel.expect(values[: self.n_states])
+
+    def dense(self) -> Float[Array, "draws rows successors"]:
+        return jnp.pad(self.kernel.dense(), ((0, 0), (0, 0), (0, self.n_extra)))
 
 
 def _bootstrap_kernel(key: PRNGKeyArray, mdp: MDP, stats: SufficientStats) -> MixtureKernel:
@@ -117,7 +150,9 @@ def _bootstrap_kernel(key: PRNGKeyArray, mdp: MDP, stats: SufficientStats) -> Mi
         atom_probability=no_atoms,
         share=FALLBACK_WEIGHT / row_mass,
         parent_of=Segments(rows.size, width=1),
-        parent=mdp.kernel,  # type: ignore[arg-type]
+        parent=_OverStates(
+            mdp.kernel, mdp.n_states, stats.censoring.n_extra if stats.censoring else 0
+        ),  # type: ignore[arg-type]
     )
 
 

@@ -82,7 +82,8 @@ def plot_best_action(posterior: Any, states: Iterable[Any] | None = None) -> Fig
     """
     tree = as_tree(posterior)
     probability = probability_best(tree)
-    chosen = [find_state(tree, state) for state in states or ()] or acting_states(tree, MAX_LABELS)
+    named = [] if states is None else [find_state(tree, state) for state in states]
+    chosen = named or acting_states(tree, MAX_LABELS)
     shown = probability.reindex(labels_of(tree, "state")[chosen])
     shown = shown.iloc[:, positions_of_largest(shown.sum().to_numpy(), MAX_LABELS)]
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
 from induct.diagnostics.estimate import HIGH_QUANTILE, LOW_QUANTILE
+from induct.diagnostics.plots.fonts import fallback_fonts
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
@@ -34,7 +37,18 @@ def to_png(figure: Figure, dpi: int) -> bytes:
 
 
 class NotebookFigure(Figure):
-    """A figure that shows as the value of a notebook cell, whatever the backend."""
+    """A figure that shows as the value of a notebook cell, whatever the backend.
+
+    Characters that its font lacks are drawn in any installed font that has them.
+    """
+
+    def draw(self, renderer: RendererBase) -> None:
+        with fallback_fonts(self):
+            super().draw(renderer)
+
+    def get_tightbbox(self, *args: Any, **kwargs: Any) -> Bbox:
+        with fallback_fonts(self):
+            return super().get_tightbbox(*args, **kwargs)
 
     def _repr_png_(self) -> bytes:
         return to_png(self, dpi=100)

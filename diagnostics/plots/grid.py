@@ -57,11 +57,12 @@ def plot_grid(posterior: Any, env: Environment | str, *, layer: int = 0) -> Figu
     height, width = shape = tuple(grid.cells.max(0) + 1)
     inches_high = float(np.clip(0.5 + 3.7 * height / width, 2, 6))
     figure, (left, right) = canvas.panels(2, height=inches_high)
-    _draw_map(left, shape, cells, value.mean(0), title="Mean value", cmap="viridis")
+    has_arrows = len(grid.actions) == len(MOVES)
+    title = "Mean value, and the policy" if has_arrows else "Mean value"
+    _draw_map(left, shape, cells, value.mean(0), title=title, cmap="viridis")
     _draw_map(right, shape, cells, value.std(0), title="Posterior sd", cmap="magma")
-    if len(grid.actions) == len(MOVES):
+    if has_arrows:
         _draw_policy(left, cells, at_first_step(tree, "policy")[shown], np.array(MOVES)[actions])
-        canvas.title(left, "Mean value, and the policy")
     return figure
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 from matplotlib.figure import Figure
 
-from induct.beliefs.belief import Belief
+from induct.beliefs.belief import Belief, require_log
 from induct.data import validation
 from induct.diagnostics.plots import canvas
 from induct.diagnostics.result_context import ResultContext
@@ -38,12 +38,19 @@ def plot_tightening(posterior: Any, belief: Belief, *, points: int = 8, draws: i
     """
     context = ResultContext.of(posterior, belief)
     spec, points = context.spec(draws), validation.whole("points", points, 2, 1000)
-    n_steps = len(spec.encoded.log)
+    require_log(belief)
+    steps, rng = spec.encoded.steps, np.random.default_rng(spec.seed)
+    n_steps = int(steps.times.sum())
     lengths, start_values = _prefix_lengths(n_steps, points), []
     with jax.enable_x64(True):
         request = ValueRequest(context.query(spec, as_known=True), with_q=False)
         for length in lengths:
-            chains = spec.encoded.with_only(np.arange(n_steps) < length)
+            # Rows with counts are in no order of time, so a random part stands for a beginning.
+            chains = spec.encoded.with_only(
+                np.arange(n_steps) < length
+                if steps.count is None
+                else rng.binomial(steps.count, length / n_steps)
+            )
             job = EvaluationJob(chains=chains, request=request, draws=spec.draws, seed=spec.seed)
             start_values.append(exact_method(spec.horizon).evaluate(job).values.start_value)
     figure, (axes,) = canvas.panels()

@@ -10,11 +10,11 @@ import numpyro.distributions as dist
 from jaxtyping import PRNGKeyArray
 
 from induct.inference.tracing import base_distribution
+from induct.inference.value_model.dirichlet_multinomial import sample_dirichlet_posterior
 from induct.inference.value_model.likelihood import (
     MarginalLikelihood,
     RewardDraws,
     ReweightedLikelihood,
-    dirichlet_posterior,
 )
 from induct.inference.value_model.method import ValueModelMethod
 from induct.inference.value_model.traced_link import LINK_SAMPLES, TracedLink
@@ -39,7 +39,7 @@ def likelihood_by_reweighting(
     if (closed_form := link.closed_form()) is not None:
         return closed_form
     affordable = min(max(REFERENCE_ENTRIES // floor.size, LINK_SAMPLES), MAX_REFERENCE_SAMPLES)
-    reference = dirichlet_posterior(floor, given).sample(key, (link.n_samples or affordable,))
+    reference = sample_dirichlet_posterior(key, floor, given, (link.n_samples or affordable,))
     return ReweightedLikelihood(model.link, link.seen, link.rows_independent, reference)
 
 

@@ -28,8 +28,8 @@ class Successors(NamedTuple):
         weight: Proportional to the prior probability of each. A weight of 0 is padding.
     """
 
-    state: Int[Array, "states actions slots"]
-    weight: Float[Array, "states actions slots"]
+    state: Int[Array, "states actions successors"]
+    weight: Float[Array, "states actions successors"]
 
 
 class Sampler(Protocol):
@@ -45,6 +45,11 @@ class Sampler(Protocol):
         """The sweeps that take a new latent state to the posterior; 0 if the prior is conjugate."""
         return 0
 
+    @property
+    def conjugate(self) -> bool:
+        """Whether `guide` is the posterior."""
+        return not self.warmup
+
     def init(self, key: PRNGKeyArray, space: Space, stats: SufficientStats) -> Any:
         """The first latent state, which is any pytree of arrays."""
         return None
@@ -54,7 +59,7 @@ class Sampler(Protocol):
         return None
 
     def guide(self, space: Space, stats: SufficientStats) -> Any:
-        """The exact posterior as a NumPyro model with the prior's sites, if `warmup` is 0."""
+        """The exact posterior as a NumPyro model with the prior's sites, if it is `conjugate`."""
         raise TypeError(f"{type(self).__name__} is not conjugate, so it has no guide.")
 
 
@@ -92,7 +97,11 @@ class TransitionSampler(Sampler, Protocol):
         rows: Rows,
         n: int,
     ) -> Kernel:
-        """`n` posterior draws of these rows, given the latent state."""
+        """`n` posterior draws of these rows, given the latent state.
+
+        The kernel is over `stats.n_successors(space)` successors. The extra ones have counts but no
+        prior mass, and `CensoredSampler` resolves them.
+        """
         ...
 
 

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from induct.inference.samplers.base import RewardSampler
+from induct.mdp.censored_kernels import over_logged_outcomes
 from induct.mdp.core import expected_reward
 from induct.mdp.kernels import Kernel, RowValues
 from induct.mdp.numerics.pytree import pytree, static
@@ -64,7 +65,7 @@ class IndependentRewardSampler(RewardSampler):
             mean, sd = self._sample(key, rows.rewards(stats).pooled(rows.outcomes), n)
             return mean.T, sd.T
         seen_key, unseen_key = jax.random.split(key)
-        probability = kernel.split(rows, stats)
+        probability = over_logged_outcomes(kernel, stats, rows, n).split(rows, stats)
         seen_mean, seen_sd = self._sample(seen_key, rows.rewards(stats), n)
         no_data = Moments(*jnp.zeros((3, *probability.unseen.shape[:2])))
         unseen_mean, unseen_sd = self._sample(unseen_key, no_data, n)

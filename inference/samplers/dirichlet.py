@@ -34,7 +34,7 @@ class DirichletSampler(TransitionSampler):
     def _prior_and_counts(
         self, space: Space, stats: SufficientStats, rows: Rows
     ) -> tuple[Float[Array, "... states"], SparseCounts]:
-        prior = jnp.asarray(self.concentration, float) * space.exists
+        prior = stats.over_successors(jnp.asarray(self.concentration, float) * space.exists)
         if prior.ndim > 1:
             prior = rows.of_pairs(prior).reshape(*rows.shape, -1)
         successor, count = rows.of_slots(stats.next_state), rows.of_slots(stats.count)
@@ -81,7 +81,9 @@ class SparseDirichletSampler(DirichletSampler):
         n: int,
     ) -> Kernel:
         n_states = space.exists.sum()
-        uniform = CommonRow(jnp.repeat(space.exists[:, None] / n_states, n, 1).astype(float))
+        uniform = CommonRow(
+            jnp.repeat(stats.over_successors(space.exists)[:, None] / n_states, n, 1).astype(float)
+        )
         return draw_sparse_dirichlet(
             key,
             outcomes=rows.outcomes,

@@ -17,6 +17,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from induct.inference.samplers.base import RewardSampler
+from induct.mdp.censored_kernels import over_logged_outcomes
 from induct.mdp.kernels import Kernel, RowValues
 from induct.mdp.numerics import variates
 from induct.mdp.numerics.pytree import pytree, static
@@ -60,11 +61,31 @@ def fit_reward_units(stats: SufficientStats) -> RewardUnits:
     # Relative to the location, a smaller spread is rounding error: 2e-6 in float32, 3e-17 in float64.
     min_relative_scale = 1000 * jnp.finfo(scale.dtype).eps ** 1.25
     all_equal = scale <= min_relative_scale * abs(location)
+    is_float64 = scale.dtype == jnp.float64
+    if is_float64:
+        # `tabulate` adds rewards one by one, so a mean of n may be off by n ε / 4 of its size. If all
+        # rewards equal r, each outcome's sd is that error, |r - mean|. A real spread may be as small,
+        # but then no one r fits every outcome's mean and sd.
+        precision = jnp.finfo(scale.dtype)
+        rounding = (stats.count + 8.0) * precision.eps / 4
+        sd = jnp.sqrt(stats.scatter / jnp.maximum(stats.count, 1))
+        sd_error = rounding * sd + jnp.sqrt(precision.tiny)  # A smaller sd's square underflows.
+        surest = jnp.where(seen, sd_error, jnp.inf).argmin()
+        candidates = stats.mean[surest] + jnp.array([-1, 1]) * sd[surest]
+        misfit = abs(abs(candidates[:, None] - stats.mean) - sd)
+        fits = (misfit <= sd_error + 2 * sd_error[surest]) & (sd <= rounding * abs(stats.mean))
+        is_common_reward = (fits | ~seen).all(1)
+        only_rounding = is_common_reward.any() & ~all_equal
+        location = jnp.where(only_rounding, candidates[is_common_reward.argmax()], location)
+        all_equal |= only_rounding
     scale_if_equal = jnp.where(location == 0, 1, EQUAL_REWARDS_SCALE * abs(location))
     scale = jnp.where(all_equal, scale_if_equal, scale)
 
     degrees_of_freedom = (stats.count - seen).sum(dtype=float)
-    noise = (stats.scatter.sum() / scale**2 + 1) / (degrees_of_freedom + 1)
+    scatter = stats.scatter.sum() / scale**2
+    if is_float64:
+        scatter = jnp.where(all_equal, 0, scatter)  # The square of a tiny scale may be 0.
+    noise = (scatter + 1) / (degrees_of_freedom + 1)
     return RewardUnits(location, scale, noise)
 
 
@@ -78,7 +99,7 @@ class EffectsState(NamedTuple):
     """
 
     centre: Float[Array, ""]
-    by_next: Float[Array, "states"]
+    by_next: Float[Array, "successors"]
     variances: Float[Array, "3"]
 
 
@@ -183,7 +204,7 @@ class HierarchicalRewardSampler(RewardSampler):
         variances = _draw_variances(variance_key, deviations, observed)
 
         # Streams 0 and 1 of this key went to v and w.
-        noise = variates.normal(effect_key, (space.n_states + 2,), stream=2)
+        noise = variates.normal(effect_key, (len(latent.by_next) + 2,), stream=2)
         evidence = _next_state_evidence(means, v, variances[OUTCOME], space, stats)
         u = evidence.draw(noise[2:], latent.centre, variances[NEXT_STATE])
 
@@ -208,7 +229,7 @@ class HierarchicalRewardSampler(RewardSampler):
 
         # A state that was never entered has no data on its u, so each draw takes one from the prior.
         entered = stats.sum_by_next_state(space, stats.count)[:, None] > 0
-        prior_u = latent.centre + sds[NEXT_STATE] * variates.normal(key, (space.n_states, n), 2)
+        prior_u = latent.centre + sds[NEXT_STATE] * variates.normal(key, (len(entered), n), 2)
         u = lax.optimization_barrier(jnp.where(entered, latent.by_next[:, None], prior_u))
 
         u_by_outcome = take(latent.by_next, rows.of_slots(stats.next_state))[:, None]
@@ -218,6 +239,7 @@ class HierarchicalRewardSampler(RewardSampler):
         )
 
         # The unseen outcomes' w are from the prior, so their weighted sum is a single normal.
+        kernel = over_logged_outcomes(kernel, stats, rows, n)
         seen, unseen = kernel.split(rows, stats)
         unseen_w = sds[OUTCOME] * jnp.sqrt((unseen**2).sum(1)) * variates.normal(key, v.shape, 3)
         mean = kernel.expect(u) + v + rows.outcomes.sum(seen * w) + unseen_w

@@ -202,8 +202,8 @@ def _draw_overall(
 ) -> Float[Array, "states draws"]:
     """Draw G ~ Dir(the states' tables + c_overall / S), as normalised gamma variates."""
     alpha = stats.sum_by_next_state(space, in_state)
-    alpha += concentration * space.exists / space.exists.sum()
-    return jax.nn.softmax(variates.log_gamma(key, alpha[:, None], (space.n_states, n)), 0)
+    alpha += concentration * stats.over_successors(space.exists) / space.exists.sum()
+    return jax.nn.softmax(variates.log_gamma(key, alpha[:, None], (len(alpha), n)), 0)
 
 
 def _draw_state_probabilities(

@@ -12,11 +12,14 @@ from induct.mdp.numerics.segments import take
 from induct.mdp.rows import Rows
 from induct.mdp.space import PairMask, Space, Support, TransitionArray
 from induct.mdp.stats import SufficientStats
+from induct.mdp.steps import CONTINUING_STATE
 from induct.models.distributions import CountDirichlet
 from induct.models.transitions import known_transitions, listed_transitions
 
 # Sweeps for shared moves that can coincide. Each is cheap, and they mix slowly where most do.
 AMBIGUOUS_WARMUP = 100
+# Positive, since a weight of 0 marks padding.
+NEGLIGIBLE_WEIGHT = 1e-20
 
 
 @pytree
@@ -28,8 +31,8 @@ class ListedSampler(TransitionSampler):
         weight: A positive number for each, whose meaning is the subclass's. 0 is padding.
     """
 
-    successor: Int[Array, "states actions slots"]
-    weight: Float[Array, "states actions slots"]
+    successor: Int[Array, "states actions successors"]
+    weight: Float[Array, "states actions successors"]
 
     @property
     def successors(self) -> Successors:
@@ -38,20 +41,24 @@ class ListedSampler(TransitionSampler):
     def support(self, space: Space) -> Support:
         return listed_to_dense(self.successor, self.weight) > 0
 
-    def _matches(self, rows: Rows, stats: SufficientStats) -> Int[Array, "outcomes slots"]:
+    def _matches(self, rows: Rows, stats: SufficientStats) -> Int[Array, "outcomes successors"]:
         listed = jnp.where(self.weight > 0, self.successor, -1)
         return matching_slots(rows.of_pairs(listed), rows, stats)
 
-    def _counts(self, rows: Rows, stats: SufficientStats) -> Int[Array, "rows slots"]:
+    def _counts(self, rows: Rows, stats: SufficientStats) -> Int[Array, "rows successors"]:
         """How often each listed successor was seen. An outcome that fits several counts in the first."""
         match = self._matches(rows, stats)
         first_match = match * (jnp.cumsum(match, 1) == 1)
         return rows.outcomes.sum(first_match * rows.of_slots(stats.count)[:, None])
 
     def _kernel(
-        self, space: Space, rows: Rows, probability: Float[Array, "rows slots draws"]
+        self,
+        space: Space,
+        stats: SufficientStats,
+        rows: Rows,
+        probability: Float[Array, "rows successors draws"],
     ) -> ListedKernel:
-        return ListedKernel(space.n_states, rows.of_pairs(self.successor), probability)
+        return ListedKernel(stats.n_successors(space), rows.of_pairs(self.successor), probability)
 
 
 @pytree
@@ -73,7 +80,9 @@ class KnownTransitionSampler(ListedSampler):
         rows: Rows,
         n: int,
     ) -> Kernel:
-        return self._kernel(space, rows, jnp.repeat(rows.of_pairs(self.weight)[..., None], n, -1))
+        return self._kernel(
+            space, stats, rows, jnp.repeat(rows.of_pairs(self.weight)[..., None], n, -1)
+        )
 
 
 @pytree
@@ -93,8 +102,21 @@ class SupportDirichletSampler(ListedSampler):
         rows: Rows,
         n: int,
     ) -> Kernel:
-        posterior = CountDirichlet.of(rows.of_pairs(self.weight), self._counts(rows, stats))
-        return self._kernel(space, rows, jnp.moveaxis(posterior.sample(key, (n,)), 0, -1))
+        lists = (
+            self
+            if stats.censoring is None
+            else self._also_listing(space.n_states + CONTINUING_STATE)
+        )
+        posterior = CountDirichlet.of(rows.of_pairs(lists.weight), lists._counts(rows, stats))
+        return lists._kernel(space, stats, rows, jnp.moveaxis(posterior.sample(key, (n,)), 0, -1))
+
+    def _also_listing(self, successor: int) -> "SupportDirichletSampler":
+        """One more successor in every list, with a weight too small to give it any prior mass."""
+        last = ((0, 0), (0, 0), (0, 1))
+        return SupportDirichletSampler(
+            jnp.pad(self.successor, last, constant_values=successor),
+            jnp.pad(self.weight, last, constant_values=NEGLIGIBLE_WEIGHT),
+        )
 
 
 @pytree
@@ -104,13 +126,13 @@ class SharedDirichletSampler(ListedSampler):
     Attributes:
         group: The group of each pair.
         concentration: The prior of each group's Dirichlet.
-        ambiguous: Whether an outcome can fit two moves, as "left" and "stay" do at a wall. The
-            prior is then not conjugate, and a Gibbs sampler keeps the counts of the moves as its
-            latent state.
+        ambiguous: Whether an outcome can fit two moves, as "left" and "stay" do at a wall, or as
+            several do for a censored step that went on. The prior is then not conjugate, and a
+            Gibbs sampler keeps the counts of the moves as its latent state.
     """
 
     group: Int[Array, "states actions"]
-    concentration: Float[Array, "groups slots"]
+    concentration: Float[Array, "groups successors"]
     ambiguous: bool = static()
 
     @property
@@ -121,7 +143,9 @@ class SharedDirichletSampler(ListedSampler):
         group = np.asarray(self.group)
         return np.isin(group, group[tried])
 
-    def _group_counts(self, space: Space, stats: SufficientStats) -> Int[Array, "groups slots"]:
+    def _group_counts(
+        self, space: Space, stats: SufficientStats
+    ) -> Int[Array, "groups successors"]:
         counts = self._counts(Rows.all(space, stats), stats)
         return jax.ops.segment_sum(counts, self.group.ravel(), len(self.concentration))
 
@@ -150,7 +174,12 @@ class SharedDirichletSampler(ListedSampler):
         group = stats.pairs.broadcast(self.group.ravel())
         # A move whose probability underflows must still be able to take an outcome.
         moves = CountDirichlet.of(self.concentration, latent).sample(move_key) + 1e-30
-        odds = take(moves, group) * self._matches(Rows.all(space, stats), stats)
+        fits = self._matches(Rows.all(space, stats), stats)
+        if stats.censoring is not None:
+            goes_on = take(stats.censoring.continuing, self.successor) & (self.weight > 0)
+            goes_on = stats.pairs.broadcast(goes_on.reshape(space.n_pairs, -1))
+            fits = jnp.where(stats.next_state[:, None] >= space.n_states, goes_on, fits)
+        odds = take(moves, group) * fits
         odds = jnp.where(stats.count[:, None] > 0, odds, 1)
         counts = jax.random.multinomial(split_key, stats.count, odds / odds.sum(1, keepdims=True))
         return jax.ops.segment_sum(counts, group, len(latent)).astype(latent.dtype)
@@ -166,4 +195,4 @@ class SharedDirichletSampler(ListedSampler):
     ) -> Kernel:
         counts = self._group_counts(space, stats) if latent is None else latent
         moves = jnp.moveaxis(CountDirichlet.of(self.concentration, counts).sample(key, (n,)), 0, -1)
-        return self._kernel(space, rows, take(moves, rows.of_pairs(self.group)))
+        return self._kernel(space, stats, rows, take(moves, rows.of_pairs(self.group)))

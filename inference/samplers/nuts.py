@@ -30,8 +30,14 @@ from induct.mdp.kernels import DenseKernel, Kernel
 from induct.mdp.numerics.pytree import pytree, static
 from induct.mdp.rows import Rows
 from induct.mdp.space import Space, Support, TransitionArray
-from induct.mdp.stats import SufficientStats, at_outcomes
-from induct.models.likelihoods import REWARDS_SITE, TRANSITIONS_SITE, RewardLikelihood
+from induct.mdp.stats import SufficientStats
+from induct.models.likelihoods import (
+    REWARDS_SITE,
+    TRANSITIONS_SITE,
+    RewardLikelihood,
+    gap_log_likelihood,
+    outcome_probabilities,
+)
 
 # The steps that adapt the step size and mass matrix, on top of a sweep's own.
 ADAPTATION_STEPS = 300
@@ -240,8 +246,9 @@ def _log_likelihood_ratio(transition: TransitionArray, stats: SufficientStats) -
     Without that constant the sum is large, and float32 would lose the differences that NUTS needs.
     """
     frequency = stats.count / stats.pairs.broadcast(stats.pairs.sum(stats.count)).clip(1)
-    ratio = at_outcomes(transition, stats) / jnp.where(stats.count > 0, frequency, 1)
-    return (stats.count * jnp.log(jnp.where(stats.count > 0, ratio, 1))).sum()
+    ratio = outcome_probabilities(transition, stats) / jnp.where(stats.count > 0, frequency, 1)
+    total = (stats.count * jnp.log(jnp.where(stats.count > 0, ratio, 1))).sum()
+    return total + gap_log_likelihood(transition, stats)
 
 
 def _resume(

@@ -26,6 +26,10 @@ class ProductPrior(MDPPrior):
         return max(self.transitions.warmup, self.rewards.warmup)
 
     @property
+    def conjugate(self) -> bool:
+        return self.transitions.conjugate and self.rewards.conjugate
+
+    @property
     def dense(self) -> bool:
         return self.transitions.dense or self.rewards.dense
 

@@ -10,12 +10,14 @@ it would swamp the first in float32, so it is added only where the evidence is r
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jax.scipy.special import gammaln
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from induct.mdp.space import PairValues, TransitionArray
 from induct.mdp.stats import at_outcomes
+from induct.models.distributions import SupportDirichlet
 from induct.models.linked import Given
 
 # Stirling's series for log Γ(x) ends in 1 / 12x - 1 / 360x³ + 1 / 1260x⁵. Highest power first.
@@ -53,12 +55,37 @@ def _log_rising_factorial(base: Array, count: Array) -> Array:
 
 def log_evidence(alpha: TransitionArray, given: Given) -> PairValues:
     """The Dirichlet-multinomial log probability of each row's transitions, less `log_constant`."""
-    by_outcome = _log_rising_factorial(at_outcomes(alpha, given.stats), given.stats.count)
-    numerator = sum_by_row(given, by_outcome)
-    return numerator - _log_rising_factorial(alpha.sum(-1), given.stats.visits(given.space))
+    stats = given.stats.of_transitions()
+    base = at_outcomes(alpha, stats)
+    if stats.censoring is not None:
+        # The censored steps come after the others, and go on with the mass of all that do.
+        going_on = (alpha + stats.dense_counts(given.space)) @ stats.censoring.continuing
+        base = jnp.where(stats.next_state < given.n_states, base, at_outcomes(going_on, stats))
+    numerator = sum_by_row(given, _log_rising_factorial(base, stats.count))
+    return numerator - _log_rising_factorial(alpha.sum(-1), stats.visits(given.space))
 
 
 def log_constant(given: Given) -> PairValues:
     """Σ_t log Γ(n_t) - log Γ(N), which `log_evidence` and every `MarginalLikelihood` leave out."""
-    count, visits = given.stats.count, given.stats.visits(given.space)
+    stats = given.stats.of_transitions()
+    count, visits = stats.count, stats.visits(given.space)
     return sum_by_row(given, gammaln(jnp.maximum(count, 1.0))) - gammaln(jnp.maximum(visits, 1.0))
+
+
+def sample_dirichlet_posterior(
+    key: PRNGKeyArray, alpha: TransitionArray, given: Given, shape: tuple[int, ...] = ()
+) -> Float[Array, "*shape states actions states"]:
+    """Draw every row from Dir(alpha + the logged counts), given also the censored steps that went on."""
+    stats = given.stats.of_transitions()
+    alpha = alpha + stats.dense_counts(given.space)
+    if stats.censoring is None:
+        return SupportDirichlet(alpha).sample(key, shape)
+    # Those steps move a Beta share of the row to the states that go on. One key gives both Dirichlets
+    # the same proportions among these states.
+    key, share_key = jax.random.split(key)
+    went_on = stats.censored_counts(given.space)[..., None]
+    going_on = jnp.where(went_on > 0, alpha * stats.censoring.continuing, alpha)
+    odds = jnp.concatenate([went_on, alpha.sum(-1, keepdims=True)], -1)
+    share = SupportDirichlet(odds).sample(share_key, shape)[..., :1]
+    whole, part = (SupportDirichlet(each).sample(key, shape) for each in (alpha, going_on))
+    return whole + share * (part - whole)

@@ -22,6 +22,7 @@ from induct.inference.tracing import Sites, base_distribution, trace_model
 from induct.inference.value_model.dirichlet_multinomial import (
     log_constant,
     log_evidence,
+    sample_dirichlet_posterior,
     sum_by_row,
 )
 from induct.inference.value_model.prior_sites import random_sites
@@ -113,11 +114,6 @@ def trace_link(link: Link, key: PRNGKeyArray, *arguments: Any, **fixed: Array) -
     return {name: site | {"value": jnp.asarray(site["value"])} for name, site in sites.items()}
 
 
-def dirichlet_posterior(alpha: TransitionArray, given: Given) -> SupportDirichlet:
-    """Dir(alpha + the logged counts), for every row."""
-    return SupportDirichlet(alpha + given.stats.dense_counts(given.space))
-
-
 @pytree
 class CollapsedLikelihood:
     """A Dirichlet link is conjugate, so both integrals of Eq. 8 are Dirichlet-multinomial."""
@@ -140,7 +136,7 @@ class CollapsedLikelihood:
 
     def draw(self, key: PRNGKeyArray, given: Given, q: PairValues, v: StateValues) -> LinkedMDP:
         assert given.reward is not None
-        transition = dirichlet_posterior(self._concentration(key, given, q, v), given).sample(key)
+        transition = sample_dirichlet_posterior(key, self._concentration(key, given, q, v), given)
         return LinkedMDP(transition, given.reward, jnp.asarray(jnp.inf))
 
 
@@ -230,7 +226,10 @@ class _MonteCarloLikelihood:
         reward = chosen.reward + chosen.reward_sd * noise
         ess = effective_size(jnp.moveaxis(jax.nn.softmax(blocks, 0), 0, -1))
         ess = jnp.mean(jnp.broadcast_to(ess, given.shape), where=self.seen.visited)
-        return LinkedMDP(chosen.transition, reward, ess)
+        # Where the link fixes the transitions, one MDP gives the exact integral.
+        return LinkedMDP(
+            chosen.transition, reward, jnp.where(self.link.fixes_transitions, jnp.inf, ess)
+        )
 
 
 @pytree

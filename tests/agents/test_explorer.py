@@ -7,6 +7,7 @@ import pytest
 import induct as ii
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 1000, 0.001])
 def test_the_default_agent_finds_a_far_reward_whatever_its_unit(scale):
     """The near bank pays 200 times less, and is all that sets the prior's scale."""

@@ -33,11 +33,13 @@ def climb(agent, updates, value=None):
     return worth("nchain", policies)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mean", [360, -3600])
 def test_iibac_reaches_the_optimum_wherever_its_value_prior_lies(mean):
     assert climb(IIBAC(), 10, GaussianValues(mean, 10, 100))[-1] > 0.98
 
 
+@pytest.mark.slow
 def test_the_printed_agent_improves_on_its_first_policy():
     shares = climb(PrintedIIBAC(n_values=20, n_resampled=10), 30)
     assert shares[-1] > shares[0] + 0.1

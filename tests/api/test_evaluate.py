@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import induct as ii
+from induct.diagnostics.result_context import ResultContext
 from induct.priors import Dirichlet, NormalGamma, Prior
 
 # Next to no prior mass, so that values are those of the observed frequencies.
@@ -60,7 +61,7 @@ def test_every_form_of_a_policy_is_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"discount": 1.5}, "discount must be above 0 and at most 1, not 1.5"),
+        ({"discount": 1.5}, "discount must be from 0 to 1, not 1.5"),
         ({"discount": float("nan")}, "discount"),
         ({"horizon": 0}, "horizon"),
         ({"start": "c"}, "start: Unknown state 'c'"),
@@ -87,3 +88,24 @@ def test_a_comparison_is_paired():
     belief = ii.fit(ii.simulate("nchain", steps=300), "paper")
     same = ii.compare(belief, "uniform", "uniform", discount=0.9).posterior
     assert abs(same["gain"]).max() < 1e-9 < same["start_value"].std()
+
+
+@pytest.mark.parametrize("horizon", [None, 3])
+def test_at_discount_0_a_value_is_the_first_reward(horizon):
+    assert value(ii.fit(LOOP, BARE), discount=0, horizon=horizon, start="b") == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("states", "start"),
+    [
+        ([0, 1], {np.int64(0): np.float32(0.25), np.int64(1): np.float64(0.75)}),
+        ([0, 1], pd.Series([0.75, 0.25], [1, 0])),
+        (["0|a", "1|b"], {(np.int64(0), "a"): 0.25, (1, "b"): 0.75}),
+        (["False", "True"], {False: 0.25, True: 0.75}),
+    ],
+)
+def test_a_start_is_recorded_so_that_a_check_can_use_it(states, start):
+    belief = ii.fit(LOOP | {"state": states * 3, "next_state": states[::-1] * 3}, BARE)
+    result = ii.evaluate(belief, discount=0.5, start=start, draws=32)
+    assert result["constant_data"]["start"].values.tolist() == [0.25, 0.75]
+    assert ResultContext.of(result, belief).evaluate(belief).equals(result)

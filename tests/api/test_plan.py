@@ -41,3 +41,13 @@ def test_one_row_is_enough_to_plan():
 def test_bad_objectives(objective):
     with pytest.raises(ValueError, match="objective"):
         ii.plan(CHAIN, discount=0.9, objective=objective)
+
+
+@pytest.mark.parametrize(
+    ("planner", "method"), [("bbi", "2"), ("bbi", "3"), ("iibac", "2b"), ("iibac", "3b")]
+)
+def test_a_dense_method_has_the_limit_that_it_has_in_evaluate(planner, method):
+    states = np.arange(1025)
+    log = ii.read_log(state=states, action=0 * states, reward=states, next_state=states[::-1])
+    with pytest.raises(ValueError, match=f"Method {method} is dense.*limit of 1,048,576"):
+        ii.plan(ii.fit(log), discount=0.5, start=0, planner=planner, method=method)

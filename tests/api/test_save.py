@@ -1,4 +1,5 @@
 import arviz_stats as azs
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -30,3 +31,25 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(TypeError):
         ii.save(xr.Dataset(attrs={"unsavable": {}}), path)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("p.nc", "precious")]
+
+
+def test_a_plan_is_saved_as_a_folder(tmp_path):
+    best = ii.plan(TWO_ACTIONS, discount=0, draws=32, folds=2)
+    with pytest.raises(ValueError, match="folder"):
+        ii.save(best, tmp_path / "plan.nc")
+    assert not list(tmp_path.iterdir())
+    ii.save(best, tmp_path / "plan")
+    xr.testing.assert_equal(ii.load(tmp_path / "plan/posterior.nc"), best.posterior)
+    assert len(pd.read_csv(tmp_path / "plan/policy.csv")) == len(best.policy)
+
+
+def test_anything_else_is_told_what_can_be_saved(tmp_path):
+    with pytest.raises(ValueError, match=r"a belief, a plan.*not a Learner"):
+        ii.save(ii.Learner("bql", 2, 2), tmp_path / "learner.nc")
+
+
+def test_a_truncated_file_is_called_damaged(tmp_path):
+    ii.save(TWO_ACTIONS, path := tmp_path / "b.nc")
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(ValueError, match="damaged"):
+        ii.load(path)

@@ -23,3 +23,13 @@ def test_simulation_follows_the_table(env):
     assert (log.state[1:] == log.next_state[:-1]).all()
     assert not counts[expected == 0].any()
     assert stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > LEVEL
+
+
+def test_seeds_use_all_32_bits():
+    high, low = (ii.simulate("nchain", steps=50, seed=seed) for seed in (2**32 - 1, 2**31 - 1))
+    assert (high.action != low.action).any()
+
+
+def test_at_discount_0_the_optimal_policy_takes_the_best_first_reward():
+    log = ii.simulate("nchain", "optimal", steps=50, discount=0)
+    assert list(log.actions) == [1]  # Going back pays at once, and advancing only later.

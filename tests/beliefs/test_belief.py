@@ -4,7 +4,7 @@ import pandas as pd
 import xarray as xr
 
 import induct as ii
-from induct.mdp.stats import tabulate
+from induct.mdp.tabulate import tabulate
 from induct.priors import KnownRewards, Prior, Shared, Structure
 
 
@@ -23,12 +23,10 @@ def test_a_belief_updates_saves_and_opens(tmp_path):
 
 def test_a_thinned_table_is_that_of_the_steps_kept():
     encoded = ii.fit(ii.simulate("nchain", steps=3000), "paper").padded
-    log = encoded.log
-    kept = (log.action == 1) | (np.arange(len(log)) < 5)
-    part = log.select(kept)
+    kept = (encoded.steps.pair % 2 == 1) | (np.arange(3000) < 5)
     with jax.enable_x64(True):
         ours = jax.device_get(encoded.with_only(kept).stats)
-        theirs = tabulate(encoded.space, part.steps())
+        theirs = tabulate(encoded.space, encoded.steps.select(kept))
     live = np.flatnonzero(ours.count)
     for name in ("next_state", "count", "mean", "scatter"):
         np.testing.assert_allclose(getattr(ours, name)[live], getattr(theirs, name)[: len(live)])

@@ -5,19 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import induct as ii
-from induct.data.files import write_csv
+from induct.data.files import write_table
 
 CLEAN = """episode,time,state,action,reward,next_state,terminated
-a,1,007,go,1.5,NA,False
-a,2,NA,stay,-2,-1,True
+a,1,007,go,1.5,x,False
+a,2,x,stay,-2,-1,True
 b,1,007,go,0.25,7,False
-b,2,7,go,0,NA,False
+b,2,7,go,0,x,False
 """
 ROWS = [
-    (0, "007", "go", 1.5, "NA", False, False),
-    (0, "NA", "stay", -2, "-1", True, False),
+    (0, "007", "go", 1.5, "x", False, False),
+    (0, "x", "stay", -2, "-1", True, False),
     (1, "007", "go", 0.25, "7", False, False),
-    (1, "7", "go", 0, "NA", False, True),
+    (1, "7", "go", 0, "x", False, True),
 ]
 
 
@@ -47,6 +47,8 @@ def reversed_within_episodes(text):
     "text",
     [
         CLEAN,
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("0.25,7", "0.25,"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
@@ -85,15 +87,15 @@ def test_frames_parquet_and_arrays(read, tmp_path):
         (CLEAN.replace("0.25", ""), "line 4: 'reward' is missing"),
         (CLEAN.replace("0.25", "inf"), "line 4: 'reward' is 'inf'"),
         (CLEAN.replace(",", ";").replace("1.5", "1,500").replace("0.25", "0"), "line 2.*'1,500'"),
-        ("\n" + CLEAN.replace("b,2,7", "\nb,2,"), "line 7: 'state' is missing"),
-        (CLEAN.replace("0.25,7", "0.25,"), "line 4: 'next_state' is missing"),
+        ("\n" + CLEAN.replace("b,2,7", "\n,2,7"), "line 7: 'episode' is missing"),
+        (CLEAN.replace("007,go,0.25", "007,,0.25"), "line 4: 'action' is missing"),
         (CLEAN.replace("True", "maybe"), "line 3.*true or false"),
         (CLEAN.replace("b,2", "b,1"), "line 5: the time repeats.*line 4"),
         (with_times("01/02/2024", "02/01/2024"), "day first or month first"),
         (CLEAN.replace("True", "True,extra"), "line 3"),
-        (CLEAN.replace("terminated", "done"), "has 'done'"),
+        (CLEAN.replace("terminated", "done"), "--column terminated=done"),
         (CLEAN.replace("time", "state"), "several columns"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.replace(",x,", ",NA,"), "line 3: 'state' is 'NA'.*--missing NA.*--missing none"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "empty"),
     ],
@@ -105,7 +107,7 @@ def test_mistakes_name_their_line(read, text, message):
 
 def test_next_states_are_derived_and_last_rows_censored(read):
     log = read(CLEAN, next_state=None)
-    assert [log.states[s] if s >= 0 else None for s in log.next_state] == ["NA", None, "7", None]
+    assert [log.states[s] if s >= 0 else None for s in log.next_state] == ["x", None, "7", None]
     assert log.censored.tolist() == [False, False, False, True]
     counts = log.summary()
     assert counts[["rows", "transitions", "censored rows", "untried pairs"]].tolist() == [
@@ -146,18 +148,28 @@ AWKWARD = st.sampled_from(
 
 @given(
     st.lists(
-        AWKWARD | st.text("=-'0a.", min_size=1, max_size=4), min_size=2, max_size=6, unique=True
+        AWKWARD | st.text("=-'0a.", min_size=1, max_size=4),
+        min_size=2,
+        max_size=6,
+        unique_by=lambda label: label.removesuffix(".0"),
     )
 )
 def test_written_labels_are_inert_and_come_back_unchanged(tmp_path_factory, labels):
     path = tmp_path_factory.mktemp("written") / "log.csv"
-    write_csv(pd.DataFrame({"state": labels, "reward": -1.0}), path)
+    write_table(pd.DataFrame({"state": labels, "reward": -1.0}), path)
     cells = pd.read_csv(path, dtype=str, keep_default_na=False)["state"]
     assert all(cell.lstrip("-").isdigit() or cell[0] not in "=+-@" for cell in cells)
     assert not {"007", "1e5", "1/2", "TRUE"} & set(cells)
-    log = ii.read_log(path)
+    log = ii.read_log(path, missing="none")
     assert [str(log.states[s]) for s in log.state] == labels
 
 
 def test_an_accent_is_the_same_however_it_is_encoded(read):
     assert read("state,next_state\ncaf\u00e9,cafe\u0301\n").states == ["caf\u00e9"]
+
+
+def test_a_word_for_a_missing_value_is_a_label_or_a_gap_as_the_user_says(read):
+    text = CLEAN.replace(",x,", ",NA,")
+    assert read(text, missing="none").states == ["-1", "007", "7", "NA"]
+    log = read(text, missing=["NA"])
+    assert (log.states, log.state.tolist()) == (["-1", "007", "7"], [1, -1, 1, 2])

@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 from induct.mdp.rows import Rows
 from induct.mdp.space import Space
-from induct.mdp.stats import Steps, SufficientStats, Transitions, tabulate, widen
+from induct.mdp.stats import SufficientStats, Transitions, widen
+from induct.mdp.steps import Steps
+from induct.mdp.tabulate import tabulate
 
 SPACE = Space.of(4, 2)
 add = jax.jit(SufficientStats.add)

@@ -9,7 +9,8 @@ import pytest
 from scipy import optimize, stats
 
 from induct.mdp.space import Space
-from induct.mdp.stats import Steps, tabulate
+from induct.mdp.steps import Steps
+from induct.mdp.tabulate import tabulate
 from induct.models.linked import Given, joint_model
 from induct.models.links import AlphaLinkModel, ResidualLinkModel
 from induct.models.value_priors import EmpiricalValuePrior, GaussianValuePrior, StageValuePrior

@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 from induct.mdp.space import Space
-from induct.mdp.stats import Steps, tabulate
+from induct.mdp.steps import Steps
+from induct.mdp.tabulate import tabulate
 from induct.models.rewards import RewardUnits, beta_bernoulli_rewards, hierarchical_rewards
 
 SPACE = Space.of(3, 2)

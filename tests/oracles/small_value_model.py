@@ -43,7 +43,13 @@ def calibration_ranks(method, prior, cases, visits, **options):
     for seed in range(cases):
         log, latent, value = small_case(rng, visits)
         posterior = ii.evaluate(
-            ii.fit(log, prior), "uniform", discount=DISCOUNT, method=method, seed=seed, **options
+            ii.fit(log, prior),
+            "uniform",
+            discount=DISCOUNT,
+            start=0,
+            method=method,
+            seed=seed,
+            **options,
         ).posterior
         drawn = posterior["latent_value"].values
         below = [

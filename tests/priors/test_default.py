@@ -47,6 +47,7 @@ def test_intervals_cover():
     assert 0.6 < np.std([(e.mean - truth) / e.sd for e in estimates]) < 1.4
 
 
+@pytest.mark.slow
 def test_rewards_that_follow_from_the_next_state_carry_over_to_unseen_outcomes():
     rng = np.random.default_rng(0)
     after = rng.choice(["won", "lost"], 400, p=[0.8, 0.2])
@@ -64,6 +65,7 @@ def test_rewards_that_follow_from_the_next_state_carry_over_to_unseen_outcomes()
     assert np.quantile(posterior["q"].sel(state="0"), 0.99) < 1.15
 
 
+@pytest.mark.slow
 def test_rare_large_rewards_are_not_discounted_as_outliers():
     rng = np.random.default_rng(0)
     wins = rng.random(600) < 0.05

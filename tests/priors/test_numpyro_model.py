@@ -22,6 +22,7 @@ def one_slip():
     numpyro.deterministic("reward_mean", jnp.asarray(REWARD))
 
 
+@pytest.mark.slow
 def test_a_non_conjugate_model_matches_quadrature():
     logit = np.linspace(-5, 4, 2001)
     slip = 1 / (1 + np.exp(-logit))

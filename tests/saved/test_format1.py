@@ -6,12 +6,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import pandas as pd
 import pytest
 import xarray as xr
 from format1_inputs import BELIEFS, STEPWISE_SWEEP, SWEEP
 
 import induct as ii
+from induct.data.log import ROW_FIELDS
 
 SAVED = Path(__file__).parent / "format1"
 
@@ -25,7 +25,8 @@ def opened(name):
 @pytest.mark.parametrize("name", BELIEFS)
 def test_a_belief_has_its_log_and_its_prior(name):
     ours, fresh = opened(name), ii.fit(*BELIEFS[name])
-    pd.testing.assert_frame_equal(ours.log.to_frame(), fresh.log.to_frame())
+    for column in ROW_FIELDS:
+        np.testing.assert_array_equal(getattr(ours.log, column), getattr(fresh.log, column))
     assert (ours.states, ours.actions) == (fresh.states, fresh.actions)
     for section, part in fresh.prior.parts().items():
         # Tables and arrays print differently once saved, so they are compared as built, below.

@@ -22,3 +22,11 @@ def test_a_grid_puts_values_and_arrows_on_their_cells():
         ii.plot_grid(posterior, "nchain")
     with pytest.raises(ValueError, match="no horizon"):
         ii.plot_stages(posterior)
+
+
+def test_both_titles_say_what_grey_means():
+    env = ii.environments.grid(["S.G", ".#."])
+    posterior = ii.evaluate(ii.fit(ii.simulate(env, steps=300), "paper"), discount=0.9, draws=64)
+    left, right = (axes.get_title("left") for axes in ii.plot_grid(posterior, env).axes[:2])
+    assert left == "Mean value, and the policy (grey: not in the log)"
+    assert right == "Posterior sd (grey: not in the log)"

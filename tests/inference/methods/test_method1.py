@@ -77,6 +77,7 @@ def test_simulation_based_calibration(method, calibrated):
             "uniform",
             discount=0.9,
             horizon=horizon,
+            start=0,
             method=method,
             draws=128,
             seed=seed,

@@ -39,7 +39,9 @@ np.add.at(COUNTS, (2 * LOG.state + LOG.action, LOG.next_state), 1)
 
 def evaluated(prior, method, log=LOG, draws=500, **options):
     belief = ii.fit(log, prior)
-    return ii.evaluate(belief, "uniform", discount=DISCOUNT, method=method, draws=draws, **options)
+    return ii.evaluate(
+        belief, "uniform", discount=DISCOUNT, start=0, method=method, draws=draws, **options
+    )
 
 
 def pooled(prior, method, names, seeds=4, **options):

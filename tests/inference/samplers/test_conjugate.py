@@ -11,7 +11,8 @@ from induct.inference.samplers.dirichlet import DirichletSampler
 from induct.inference.samplers.product import ProductPrior
 from induct.mdp.rows import Rows
 from induct.mdp.space import Space
-from induct.mdp.stats import Steps, tabulate
+from induct.mdp.steps import Steps
+from induct.mdp.tabulate import tabulate
 
 SPACE = Space.of(3, 2)
 PRIOR = ProductPrior(DirichletSampler(0.5), NormalGammaSampler(1.0, 2.0, 4.0, 3.0))

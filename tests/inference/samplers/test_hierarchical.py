@@ -12,7 +12,9 @@ from induct.inference.samplers.hierarchical_transitions import HierarchicalTrans
 from induct.inference.samplers.product import ProductPrior
 from induct.mdp.rows import Rows
 from induct.mdp.space import Space
-from induct.mdp.stats import Steps, SufficientStats, Transitions, tabulate
+from induct.mdp.stats import SufficientStats, Transitions
+from induct.mdp.steps import Steps
+from induct.mdp.tabulate import tabulate
 from induct.models.likelihoods import transition_log_likelihood
 from induct.models.rewards import RewardUnits
 
