@@ -14,6 +14,7 @@ nav:
   - Overview: index.md
   - Learning from a log:
       - logs.md
+      - files.md
       - methods.md
       - planning.md
       - priors.md
