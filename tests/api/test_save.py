@@ -33,6 +33,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("p.nc", "precious")]
 
 
+@pytest.mark.slow
 def test_a_plan_is_saved_as_a_folder(tmp_path):
     best = ii.plan(TWO_ACTIONS, discount=0, draws=32, folds=2)
     with pytest.raises(ValueError, match="folder"):

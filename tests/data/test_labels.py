@@ -51,6 +51,7 @@ def test_tuples_of_one_text_are_not_merged():
         Labels.sorted("state", [("a|b", "c"), ("a", "b|c")])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("states", [(0.1, 2.0), ((12, 3), (4, 5)), (2**70, 2**70 + 1)])
 def test_evaluate_takes_the_users_own_labels(tmp_path, states):
     first, second = states

@@ -9,6 +9,7 @@ from statistics_checks import LEVEL, assert_mean
 import induct as ii
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "steps"),
     [("psrl", 3000), ("bbi-coupled", 400), pytest.param("bbi-paper", 100, marks=pytest.mark.slow)],

@@ -16,6 +16,7 @@ def two_stages(cells):
     return ii.fit(ii.read_log(state=s, action=a, reward=r, next_state=s + 1), prior)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cells",
     [

@@ -89,6 +89,7 @@ def evaluated(method, link, draws=400, **options):
     return ii.evaluate(ii.fit(LOG, prior), "uniform", start=0, **settings, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "link", "estimator"),
     [
