@@ -26,6 +26,8 @@ from induct.data.unused.base import (
 MAX_ORDER_CANDIDATES = 8
 # With next states, an order in which this share of the rows chain is the right one.
 CHAINED_SHARE = 0.95
+# In a table of counts, even in a part of one, at least this share of the rows repeat an earlier pair.
+MIN_REPEATED_PAIRS = 0.2
 # Many orders are tried, so one must be better by this many standard errors.
 ORDER_ERRORS = 3.5
 # An id with a time is preferred to either alone only if this share of its gain is still larger.
@@ -123,7 +125,10 @@ def _shares_labels(state: Int[np.ndarray, "n"], head: Log) -> bool:
 
 def _lists_outcomes(head: Log, codes: Int[np.ndarray, "n"]) -> bool:
     outcomes = pd.DataFrame({"pair": head.pair, "reward": head.reward, "next": codes})
-    return not outcomes.duplicated().any() and outcomes["pair"].duplicated().mean() >= 0.5
+    return (
+        not outcomes.duplicated().any()
+        and outcomes["pair"].duplicated().mean() >= MIN_REPEATED_PAIRS
+    )
 
 
 def _present_successor(rows: Log) -> Int[np.ndarray, "rows"]:

@@ -148,6 +148,15 @@ def test_a_transition_matrix_is_not_taken_for_a_log():
         )
 
 
+def test_a_part_of_a_table_of_counts_is_not_taken_for_a_sequence():
+    table = {"state": list("abcab"), "nach": list("bcaca"), "reward": 1, "anzahl": [9, 4, 7, 2, 30]}
+    with pytest.raises(ValueError, match="next_state='nach'"):
+        ii.read_log(table)
+    with pytest.raises(ValueError, match="count='anzahl'"):
+        ii.read_log(table, next_state="nach")
+    assert ii.read_log(table, next_state="nach", count="anzahl").summary()["transitions"] == 52
+
+
 def test_arrays_as_libraries_keep_them():
     log = ii.read_log(state=np.array([0, 1, 2, 0]), action=np.zeros(3, int), reward=np.ones((3, 1)))
     assert (log.next_state.tolist(), log.reward.tolist()) == ([1, 2, 0], [1, 1, 1])
