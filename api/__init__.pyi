@@ -20,12 +20,15 @@ from .agents.objectives import Quantile as Quantile
 from .beliefs.belief import Belief as Belief
 from .data.log import Log as Log
 from .data.reading import read_log as read_log
+from .diagnostics.checks.backtest import check_backtest as check_backtest
 from .diagnostics.checks.calibration import check_calibration as check_calibration
+from .diagnostics.checks.cross_check import check_model_free as check_model_free
 from .diagnostics.checks.loo import compare_priors as compare_priors
 from .diagnostics.checks.markov import check_markov as check_markov
 from .diagnostics.checks.method import check_method as check_method
 from .diagnostics.checks.power_scaling import check_power_scaling as check_power_scaling
 from .diagnostics.checks.predictive import check_predictive as check_predictive
+from .diagnostics.checks.prior_pull import check_prior_pull as check_prior_pull
 from .diagnostics.checks.prior_share import check_prior_share as check_prior_share
 from .diagnostics.checks.sensitivity import check_sensitivity as check_sensitivity
 from .diagnostics.checks.uncertainty import uncertainty_sources as uncertainty_sources

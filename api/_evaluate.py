@@ -17,8 +17,11 @@ def evaluate(
     start: Any = None,
     method: str | None = None,
     estimator: str | None = None,
+    debias: bool | None = None,
     draws: int | None = None,
     q: bool | None = None,
+    name: str | None = None,
+    unit: str | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> xr.DataTree:
@@ -26,7 +29,7 @@ def evaluate(
 
     A value is the expected sum of `discount**k * reward` for k from 0. By default MDPs are drawn
     from the belief and the policy is solved exactly in each: Method 1 of the paper (Eq. 3) with a
-    horizon, and Method 1b (Eq. 6) without.
+    horizon, and Method 1b (Eq. 6) without. Under the default prior the draws are then debiased.
 
     Args:
         belief: From `fit`; or a known model, as an `Environment` or a table with probabilities,
@@ -40,9 +43,14 @@ def evaluate(
         method: With a horizon "1", "2", "3", "1-paper" or "mean-field". Without, "1b", "2b" or "3b".
         estimator: For Methods 2, 3, 2b and 3b: "auto", "importance", "smc" or "printed". The
             default, "auto", turns to SMC where the importance weights are thin.
+        debias: Whether to remove the prior's pull on the pairs that the log tried. By default yes
+            for Methods 1 and 1b, if transitions and rewards both have the default prior. With False
+            the draws are the posterior of `belief.model`.
         draws: The number of draws in all chains together. By default 1,000, or fewer on a very
             large log.
         q: Whether to draw `q` too. By default yes, unless that is over 5 million numbers.
+        name: What summaries, plots and reports call the policy.
+        unit: The unit that they give to values, such as "years".
         seed: The same seed gives the same draws.
         progress: Whether a long call shows a progress bar in a terminal or a notebook.
 
@@ -59,11 +67,13 @@ def evaluate(
         {"policy": policy},
         method=method,
         estimator=estimator,
+        debias=debias,
         discount=discount,
         horizon=horizon,
         start=start,
         draws=draws,
         q=q,
+        names={"name": name, "unit": unit},
         seed=seed,
         progress=progress,
     )
@@ -77,7 +87,11 @@ def compare(
     discount: float,
     horizon: int | None = None,
     start: Any = None,
+    debias: bool | None = None,
     draws: int | None = None,
+    name: str | None = None,
+    reference_name: str | None = None,
+    unit: str | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> xr.DataTree:
@@ -94,7 +108,11 @@ def compare(
         discount: As for `evaluate`.
         horizon: As for `evaluate`.
         start: As for `evaluate`.
+        debias: As for `evaluate`.
         draws: As for `evaluate`.
+        name: As for `evaluate`.
+        reference_name: The same for the reference policy.
+        unit: As for `evaluate`.
         seed: As for `evaluate`.
         progress: As for `evaluate`.
 
@@ -105,5 +123,12 @@ def compare(
     policies = {"policy": policy, "reference": reference}
     question: dict[str, Any] = {"discount": discount, "horizon": horizon, "start": start}
     return evaluate_policies(
-        as_belief(belief), policies, **question, draws=draws, seed=seed, progress=progress
+        as_belief(belief),
+        policies,
+        **question,
+        debias=debias,
+        draws=draws,
+        names={"name": name, "reference_name": reference_name, "unit": unit},
+        seed=seed,
+        progress=progress,
     )

@@ -18,7 +18,7 @@ from induct.agents.offline import PLANNERS
 from induct.agents.offline.base import Planner
 from induct.agents.offline.exact import KnownModelPlanner
 from induct.agents.offline.recommend import Recommendation, Recommender, is_large
-from induct.beliefs.export import by_step_and_pair, export_result
+from induct.beliefs.export import by_step_and_pair, export_result, wording
 from induct.beliefs.spec import EvaluationSpec
 from induct.data import validation
 from induct.data.files import require_no_overwrite, write_table
@@ -88,6 +88,9 @@ def plan(
     method: str | None = None,
     folds: int | None = None,
     draws: int | None = None,
+    name: str | None = None,
+    reference_name: str | None = None,
+    unit: str | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> Plan:
@@ -114,6 +117,9 @@ def plan(
             and "3b" (the default) or "2b" for II-BAC.
         folds: The number of folds. By default 3, or 2 for a very large log.
         draws: As for `evaluate`. The default is halved for a very large log.
+        name: As for `compare`.
+        reference_name: As for `compare`.
+        unit: As for `compare`.
         seed: Decides the folds and the draws.
         progress: As for `evaluate`.
 
@@ -122,6 +128,7 @@ def plan(
     """
     belief, scoring = as_belief(belief), _as_objective(objective)
     method, chosen = _choose_planner(planner, method)
+    names = wording(belief, name=name, reference_name=reference_name, unit=unit)
     reference = "uniform" if belief.log.is_model else "logged"
     if belief.log.is_model and not chosen.uses_value_model:
         chosen = KnownModelPlanner()
@@ -161,11 +168,11 @@ def plan(
         "method": method,
         "folds": None if belief.log.is_model else folds,
         "objective": objective if isinstance(objective, str) else repr(objective),
+        **names,
     }
     constants = {"probability_best": by_step_and_pair(found.probability_best)}
-    tree = export_result(
-        "plan", spec, found.values, found.rows, Proportions(found.policy), settings, constants
-    )
+    policies = [Proportions(found.policy), spec.encode_policy(reference)]
+    tree = export_result("plan", spec, found.values, found.rows, policies, settings, constants)
     actions = _table_of_candidates(spec, found)
     taken = actions[actions["probability"] > 0].reset_index(drop=True)
     return Plan(taken, actions, tree, belief.files)

@@ -1,6 +1,7 @@
 """`diagnose` and `report`: the verdict on a result, as sentences and as a page."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ def diagnose(posterior: Any, belief: Belief | None = None) -> Verdict:
     Args:
         posterior: The result of `evaluate`, `compare` or `plan`.
         belief: The belief that it came from. Without it, only the draws and the log's coverage are
-            checked. With it, so are the prior, the method and the Markov property.
+            checked. With it, so are the prior, the method and the Markov property, and the answer is
+            set beside held-out episodes and model-free estimates.
 
     Returns:
-        The answer in a sentence, and a `Finding` for each check that was run.
+        The answer in a sentence, and a `Finding` for each check. Those that could not be run are
+            in `not_run`.
     """
     return judge_result(as_tree(posterior), belief)
 
@@ -36,12 +39,19 @@ def report(result: Any, path: str | os.PathLike, belief: Belief | None = None) -
         path: The file to write.
         belief: The belief that a posterior or a plan came from, for all the checks of `diagnose`.
     """
+
+    def page() -> str:
+        if isinstance(result, Belief):
+            return belief_page(result, judge_belief(result))
+        if isinstance(result, xr.Dataset):
+            return run_page(result)
+        return posterior_page(as_tree(result), diagnose(result, belief))
+
+    write_page(path, page)
+
+
+def write_page(path: str | os.PathLike, page: Callable[[], str]) -> None:
+    """Write a page whole, or leave the path as it was. A bad path is refused before the page is made."""
     require_suffix(path, ".html")
     with atomic_write(Path(path)) as scratch:
-        if isinstance(result, Belief):
-            page = belief_page(result, judge_belief(result))
-        elif isinstance(result, xr.Dataset):
-            page = run_page(result)
-        else:
-            page = posterior_page(as_tree(result), diagnose(result, belief))
-        scratch.write_text(page, encoding="utf-8")
+        scratch.write_text(page(), encoding="utf-8")

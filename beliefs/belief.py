@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -28,7 +29,7 @@ from induct.mdp.tabulate import tabulate
 from induct.priors.context import BuildContext
 from induct.priors.known_model import build_known_model, require_no_doubt
 from induct.priors.prior import Prior
-from induct.priors.serialization import with_recorded_functions
+from induct.priors.serialization import prior_checksum, with_recorded_functions
 
 # Up to this many states, sizes are rounded up to a power of two, since small problems are cheap
 # and their wait is all compiling. Larger ones are rounded up by at most a quarter.
@@ -60,6 +61,12 @@ class EncodedBelief(PosteriorChains):
     ) -> PosteriorChains:
         """The posterior given each step this many times. The whole log's rows and programs still fit."""
         return self.with_stats(tabulate(self.space, self.steps, counted=times))
+
+    def part(self, times: Int[np.ndarray, "steps"] | Bool[np.ndarray, "steps"]) -> "EncodedBelief":
+        """The same prior given each step this many times, as a log of its own with the same padding."""
+        steps = self.steps.part(times)
+        stats = tabulate(self.space, steps, min_slots=self.stats.count.size)
+        return dataclasses.replace(self, stats=stats, steps=steps, episode=self.episode[times > 0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +127,14 @@ class Belief:
     def files(self) -> tuple[Path, ...]:
         """The files that the log and the prior's tables were read from."""
         return self.log.files + self.prior.files
+
+    @cached_property
+    def checksums(self) -> dict[str, str]:
+        """Of the log and of the prior. A result records them, so that no check takes another belief."""
+        steps, total = self.ends.steps, 0
+        for column in (steps.pair, steps.next_state, steps.reward + 0.0, steps.times):
+            total = zlib.crc32(np.ascontiguousarray(column, "<f8").data, total)
+        return {"log_checksum": f"{total:08x}", "prior_checksum": prior_checksum(self.prior)}
 
     @cached_property
     def unpadded(self) -> EncodedBelief:

@@ -1,6 +1,6 @@
 """A method's draws as an ArviZ DataTree, in the user's labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,13 @@ from jaxtyping import ArrayLike, Float
 from induct.beliefs.belief import Belief
 from induct.beliefs.reachability import Reachability
 from induct.beliefs.spec import EvaluationSpec
+from induct.data import validation
 from induct.data.netcdf import result_attributes
 from induct.inference.query import Proportions, ValueDraws, Variable
 from induct.mdp.rows import Rows
 from induct.mdp.space import PairMask
 
 BY_PAIR = ("state", "action")
-
-
 # What a result records as its prior, if it has none.
 KNOWN_MODEL = "none: a known model"
 
@@ -27,7 +26,7 @@ def export_result(
     spec: EvaluationSpec,
     draws: ValueDraws,
     rows: Rows,
-    policy: Proportions,
+    policies: Sequence[Proportions],
     settings: Mapping[str, Any],
     constants: Mapping[str, Variable] | None = None,
 ) -> xr.DataTree:
@@ -38,7 +37,7 @@ def export_result(
         spec: The question.
         draws: The method's draws.
         rows: The rows that Q was drawn on.
-        policy: The policy that was evaluated.
+        policies: The policy that was evaluated, and then the reference policy if there is one.
         settings: What to record of the call, beside the question.
         constants: More variables for the group `constant_data`.
 
@@ -49,7 +48,7 @@ def export_result(
     groups = {
         "posterior": _posterior_group(draws, rows, spec.allowed),
         "weights": draws.diagnostics,
-        "constant_data": {**_constant_group(spec, policy), **(constants or {})},
+        "constant_data": {**_constant_group(spec, *policies), **(constants or {})},
     }
     if draws.values.stages is not None:
         groups["stages"] = {"start_value": _by_chain(draws.values.stages, draws.chains, "step")}
@@ -62,12 +61,28 @@ def export_result(
         "seed": spec.seed,
         "prior": KNOWN_MODEL if belief.log.is_model else repr(belief.prior),
     }
-    reachability = Reachability.of(belief, policy.mean.mean(0))
-    untried_share = reachability.untried_share(spec.start.mean, spec.discount, spec.horizon)
-    tree.attrs = result_attributes(kind, {**settings, **question}) | {
-        "untried_share": untried_share
-    }
+    tree.attrs = result_attributes(kind, {**settings, **question}) | belief.checksums
+    for name, policy in zip(("untried_share", "reference_untried_share"), policies, strict=False):
+        reachability = Reachability.of(spec.encoded, policy.mean.mean(0))
+        tree.attrs[name] = reachability.untried_share(spec.start.mean, spec.discount, spec.horizon)
+    if n_steps := spec.encoded.steps.times.sum():
+        # If one of n + k exchangeable steps has a rare outcome, it is among the last k with this chance.
+        tree.attrs["unseen_share"] = float(spec.look_ahead / (spec.look_ahead + n_steps))
     return tree
+
+
+def wording(
+    belief: Belief, *, name: Any = None, reference_name: Any = None, unit: Any = None
+) -> dict[str, str | None]:
+    """The settings that say how a result is to be read: its policies' names, its unit, and if it is a cost."""
+    reading = belief.log.reading
+    is_cost = reading is not None and reading.has("cost")
+    return {
+        "policy_name": validation.optional_text("name", name),
+        "reference_name": validation.optional_text("reference_name", reference_name),
+        "unit": validation.optional_text("unit", unit),
+        "measure": "cost" if is_cost else "value",
+    }
 
 
 def by_step_and_pair(values: Float[np.ndarray, "#steps states actions"]) -> Variable:
@@ -90,12 +105,16 @@ def _posterior_group(draws: ValueDraws, rows: Rows, allowed: PairMask) -> dict[s
     return group
 
 
-def _constant_group(spec: EvaluationSpec, policy: Proportions) -> dict[str, Variable]:
+def _constant_group(
+    spec: EvaluationSpec, policy: Proportions, reference: Proportions | None = None
+) -> dict[str, Variable]:
     group: dict[str, Variable] = {
         "policy": by_step_and_pair(policy.mean),
         "start": (("state",), spec.start.mean),
         "visits": (BY_PAIR, spec.visits),
     }
+    if reference is not None:
+        group["reference_policy"] = by_step_and_pair(reference.mean)
     log, ends = spec.belief.ends.log, spec.belief.ends
     # An episode that lost rows to missing states or missed steps has no whole return.
     is_whole = (ends.starts == log.first).all() and (spec.belief.log.state >= 0).all()

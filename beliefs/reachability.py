@@ -3,18 +3,26 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order
 
-from induct.beliefs.belief import Belief, EncodedBelief
+from induct.beliefs.belief import EncodedBelief
 from induct.data import validation
+from induct.mdp.graphs import components
 
 # A policy is followed for at most this many steps, or until this little probability is left.
 MAX_STEPS_FOLLOWED = 1000
 NEGLIGIBLE_MASS = 1e-3
-# The prior gives every loop in the log a way out. That is trusted only for loops rarer than this.
-RARE_LOOP = 0.05
+# A loop that the log never left may have been tried too briefly to show its way out. That is
+# believed only below this many steps, and if the log's other loops often last as long by chance.
+BRIEF_LOOP_STEPS = 30
+BY_CHANCE = 0.05
+# Nor is it believed of a loop that most episodes of the policy would enter.
+USUAL_LOOP = 0.5
+# An action that the policy takes less often than this is no way out of a loop.
+NEGLIGIBLE_EXIT = 1e-6
+# Behind an exit as rare as this, one step's error counts a hundred times.
+RARE_EXIT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,24 +30,33 @@ class Reachability:
     """A policy's Markov chain on the transitions that are known to be possible.
 
     Attributes:
-        belief: The log and the prior.
+        encoded: The log and the prior.
+        policy: The probability of each action.
+        moves: The pair, the state and the next state of each transition that is known to be possible.
         chain: P(s' | s) under the policy. Pairs of which nothing is known are left out.
         untried: The chance, in each state, that the policy takes such a pair.
         complete: Whether the prior allows no transitions but these.
     """
 
-    belief: Belief
+    encoded: EncodedBelief
+    policy: Float[np.ndarray, "states actions"]
+    moves: tuple[Int[np.ndarray, "moves"], ...]
     chain: sparse.csr_array
     untried: Float[np.ndarray, "states"]
     complete: bool
 
     @classmethod
-    def of(cls, belief: Belief, policy: Float[np.ndarray, "states actions"]) -> "Reachability":
-        """From the successors that the prior lists if it lists any, and otherwise from the log's."""
-        encoded = belief.padded
+    def of(
+        cls,
+        encoded: EncodedBelief,
+        policy: Float[np.ndarray, "states actions"],
+        by_log: bool = False,
+    ) -> "Reachability":
+        """From the successors that the prior lists; or from the log's, if it lists none or `by_log`."""
         n_states, n_actions = encoded.space.allowed.shape
-        chance = np.pad(policy, ((0, n_states - len(policy)), (0, 0))).ravel()
-        if (listed := encoded.prior.successors) is not None:
+        chance = policy.ravel()
+        listed = None if by_log else encoded.prior.successors
+        if listed is not None:
             next_state, weight = (np.asarray(column).ravel() for column in listed)
             pair = np.arange(len(next_state)) // listed.state.shape[2]
         else:
@@ -52,13 +69,18 @@ class Reachability:
         )
         chain.eliminate_zeros()
         untried = (chance * (pair_total == 0)).reshape(n_states, -1).sum(1)
-        return cls(belief, chain, untried, complete=listed is not None)
+        moves = (pair, pair // n_actions, next_state)
+        return cls(encoded, policy, moves, chain, untried, complete=listed is not None)
 
     def untried_share(
         self, start: Float[np.ndarray, "states"], discount: float, horizon: int | None
     ) -> float:
-        """The discounted chance that the policy ever takes a pair of which nothing is known."""
-        return self._chance_of(self.untried, start, discount, horizon or MAX_STEPS_FOLLOWED)
+        """The discounted chance that the policy ever takes a pair of which nothing is known.
+
+        A brief loop counts as such a pair, since the prior decides when it is left.
+        """
+        unknown = self.untried if self.complete else np.maximum(self.untried, self.brief_loops())
+        return self._chance_of(unknown, start, discount, horizon)
 
     def require_ending(self, start: Float[np.ndarray, "states"]) -> None:
         """Raise `ValueError` if the policy can go on for ever, so that it has no value at discount 1."""
@@ -66,44 +88,74 @@ class Reachability:
             "so its value at discount 1 is not defined. Give a horizon or a discount below 1, or "
             "mark where episodes end."
         )
-        if not self.belief.ends.terminal.any() and self.belief.ends.end is None:
+        if not self.encoded.space.terminal.any():
             raise ValueError(
                 f"No episode of the log terminates and no state is terminal: the policy never ends, {remedy}"
             )
-        trapped = self._trapped()
-        if trapped.any() and (
-            self.complete
-            or self._chance_of(trapped * 1.0, start, 1, MAX_STEPS_FOLLOWED) > RARE_LOOP
-        ):
-            states = validation.listing(self.belief.states[s] for s in np.flatnonzero(trapped))
-            raise ValueError(f"From {states} the policy never ends, {remedy}")
+        steps = self._steps_in_loops(NEGLIGIBLE_EXIT)
+        if not (closed := steps > 0).any():
+            return
+        if not self.complete and self._chance_of(closed * 1.0, start, 1, None) <= USUAL_LOOP:
+            closed &= (steps >= BRIEF_LOOP_STEPS) | (
+                self._share_that_loops(closed) ** steps < BY_CHANCE
+            )
+        if closed.any():
+            states = validation.listing(
+                self.encoded.context.states[s] for s in np.flatnonzero(closed)
+            )
+            source = "the prior allows" if self.complete else "the log shows"
+            raise ValueError(
+                f"From {states} the policy never ends: {source} no way out of that loop, {remedy}"
+            )
 
     def _chance_of(
         self,
         event: Float[np.ndarray, "states"],
         start: Float[np.ndarray, "states"],
         discount: float,
-        steps: int,
+        steps: int | None,
     ) -> float:
         """The discounted chance that `event`, which has this chance in each state, ever happens."""
-        here, chance = np.pad(start, (0, len(event) - len(start))), 0.0
-        for _ in range(min(steps, MAX_STEPS_FOLLOWED) if event.any() else 0):
+        here, chance = start, 0.0
+        for _ in range(min(steps or MAX_STEPS_FOLLOWED, MAX_STEPS_FOLLOWED) if event.any() else 0):
             chance += here @ event
             here = discount * (here * (event < 1)) @ self.chain
             if here.sum() < NEGLIGIBLE_MASS:
                 break
         return float(chance)
 
-    def _trapped(self) -> Bool[np.ndarray, "states"]:
-        """The states from which neither a terminal state nor an untried pair can be reached."""
-        terminal = ~np.asarray(self.belief.padded.space.allowed).any(1)
-        exits = terminal | (self.untried > 0)
-        # Search the reversed chain from one more node, which leads to every exit.
-        source = len(exits)
-        graph = sparse.vstack([self.chain.T, sparse.csr_array(exits[None] * 1.0)]).tocsr()
-        graph.resize(source + 1, source + 1)
-        reached, _ = breadth_first_order(graph, source)
-        return ~np.isin(np.arange(len(exits)), reached)
+    def closed_loops(self) -> Bool[np.ndarray, "states"]:
+        """The states of the loops with no way out."""
+        return self._steps_in_loops(NEGLIGIBLE_EXIT) > 0
+
+    def brief_loops(self) -> Bool[np.ndarray, "states"]:
+        """The states of the loops with no way out that were tried for under `BRIEF_LOOP_STEPS` steps."""
+        return ((steps := self._steps_in_loops(RARE_EXIT)) > 0) & (steps < BRIEF_LOOP_STEPS)
+
+    def _steps_in_loops(self, least_chance: float) -> Int[np.ndarray, "states"]:
+        """For each state in a loop with no way out, the logged steps of that loop; else 0.
+
+        Such a loop is a closed class of the chain. Actions below `least_chance` are left out.
+        """
+        encoded, taken = self.encoded, self.policy >= least_chance
+        pair, source, target = self.moves
+        source, target = source[taken.ravel()[pair]], target[taken.ravel()[pair]]
+        loop = components(len(taken), source, target, "strong")
+        is_known = np.bincount(pair, minlength=taken.size).reshape(taken.shape) > 0
+        leaves = (taken & ~is_known).any(1) | ~taken.any(1)
+        leaves[source[loop[source] != loop[target]]] = True
+        steps = np.bincount(loop, (encoded.visits * taken).sum(1)).clip(1).astype(int)
+        return np.where(np.bincount(loop, leaves) > 0, 0, steps)[loop]
+
+    def _share_that_loops(self, ignored: Bool[np.ndarray, "states"]) -> float:
+        """The share of the log's steps, from states that are not ignored, that lie on a cycle."""
+        encoded = self.encoded
+        pair, target, count = _logged_moves(encoded)
+        source, target, count = (
+            x[count > 0] for x in (pair // encoded.space.n_actions, target, count)
+        )
+        loop, count = components(len(ignored), source, target, "strong"), count * ~ignored[source]
+        return float(count[loop[source] == loop[target]].sum() / max(count.sum(), 1))
 
 
 def _logged_moves(encoded: EncodedBelief) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -104,6 +104,13 @@ class EvaluationSpec:
         )
 
     @property
+    def look_ahead(self) -> float:
+        """About how many steps a value looks ahead, before the discount, the horizon or an end stops it."""
+        log = self.belief.ends.log
+        until_end = log.total(log.decisions) / (log.total(log.terminated) or math.ulp(1))
+        return min(_effective_horizon(self.belief.log, self.discount, self.horizon), until_end)
+
+    @property
     def allowed(self) -> PairMask:
         """The allowed actions of each encoded state."""
         return np.asarray(self.encoded.space.allowed)
@@ -136,7 +143,7 @@ class EvaluationSpec:
             policy, is_logged = "uniform", False
         encoded = self._logging_policy() if is_logged else self._given_policy(policy)
         if self.discount == 1 and self.horizon is None:
-            Reachability.of(self.belief, encoded.mean[0]).require_ending(self.start.mean)
+            Reachability.of(self.encoded, encoded.mean[0]).require_ending(self.start.mean)
         return encoded
 
     def _logging_policy(self) -> Proportions:

@@ -88,3 +88,10 @@ def seed(value: Any) -> int:
 def counted(n: int, plural: str) -> str:
     """A number with its noun, such as "2 rows" or "1 row"."""
     return f"{n:,} {plural.removesuffix('s') if n == 1 else plural}"
+
+
+def optional_text(name: str, value: Any) -> str | None:
+    """A text on one line, or None if there is none."""
+    if value is not None and not isinstance(value, str):
+        raise ValueError(f"{name} must be a text, not {value!r}.")
+    return " ".join((value or "").split()) or None

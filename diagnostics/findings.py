@@ -1,13 +1,15 @@
 """`Finding`, the result of one check, and `Verdict`, that of several: as text and as HTML."""
 
 import textwrap
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # A difference under this share of a value is not worth a warning, however certain it is.
 NEGLIGIBLE_DIFFERENCE = 0.02
@@ -42,18 +44,29 @@ class Finding:
         table: The numbers behind `sentence`.
         plot: A function of no arguments that returns the check's matplotlib figure.
         data: The draws behind `table`, or None. Each check says what they are.
+        was_run: False if the check could not be run. `sentence` then says why.
     """
 
     name: str
     passed: bool | None
     sentence: str
     table: pd.DataFrame
-    plot: Callable[[], Figure]
+    plot: Callable[[], "Figure"]
     data: Any = None
+    was_run: bool = True
+
+    @classmethod
+    def not_run(cls, name: str, reason: str) -> "Finding":
+        """The finding of a check that could not be run, with an empty table and plot."""
+        from induct.diagnostics.plots.canvas import panels
+
+        return cls(name, None, reason, pd.DataFrame(), lambda: panels()[0], was_run=False)
 
     @property
     def status(self) -> str:
-        """`passed` as a word: "ok" for True, "warning" for False and "note" for None."""
+        """`passed` as a word: "ok" for True, "warning" for False and "note" for None. Or "not run"."""
+        if not self.was_run:
+            return "not run"
         return {True: "ok", False: "warning", None: "note"}[self.passed]
 
     def __str__(self) -> str:
@@ -81,10 +94,19 @@ class Verdict:
     Attributes:
         answer: The result in a sentence or two.
         findings: The finding of each check that was run, by name.
+        not_run: The same for each check that was not, whose sentence says why.
     """
 
     answer: str
     findings: Mapping[str, Finding]
+    not_run: Mapping[str, Finding] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, answer: str, findings: Iterable[Finding]) -> "Verdict":
+        """Sort findings by whether they were run."""
+        named = {found.name: found for found in findings}
+        ran = {name: found for name, found in named.items() if found.was_run}
+        return cls(answer, ran, {name: named[name] for name in named if name not in ran})
 
     @property
     def failed(self) -> list[str]:
@@ -93,23 +115,33 @@ class Verdict:
 
     @property
     def passed(self) -> bool:
-        """Whether no finding warns."""
+        """Whether no finding warns. That says nothing of the checks in `not_run`."""
         return not self.failed
 
     @property
     def conclusion(self) -> str:
-        """A sentence that names the findings that warn, or says that there are none."""
-        if self.passed:
-            return "None of these checks found a problem."
-        return f"Do not rely on this yet: see {', '.join(self.failed)}."
+        """Names the findings that warn, and the checks that were not run."""
+        not_run = f" Not run: {', '.join(self.not_run)}." if self.not_run else ""
+        if not self.passed:
+            return f"Do not rely on this yet: see {', '.join(self.failed)}.{not_run}"
+        if not_run:
+            return f"No warning so far, but the checks are incomplete.{not_run}"
+        return (
+            "None of these checks found a problem."
+            if self.findings
+            else "There is nothing to check."
+        )
 
     def __getitem__(self, name: str) -> Finding:
-        return self.findings[name]
+        return {**self.findings, **self.not_run}[name]
+
+    def _every_finding(self) -> list[Finding]:
+        return [*self.findings.values(), *self.not_run.values()]
 
     def __repr__(self) -> str:
-        lines = [textwrap.fill(self.answer, LINE_WIDTH), *map(str, self.findings.values())]
-        return "\n".join([*lines, self.conclusion])
+        lines = [textwrap.fill(self.answer, LINE_WIDTH), *map(str, self._every_finding())]
+        return "\n".join([*lines, textwrap.fill(self.conclusion, LINE_WIDTH)])
 
     def _repr_html_(self) -> str:
-        items = "".join(f"<li>{finding._html_line()}</li>" for finding in self.findings.values())
+        items = "".join(f"<li>{finding._html_line()}</li>" for finding in self._every_finding())
         return f"<p>{escape(self.answer)}</p><ul>{items}</ul><p><b>{self.conclusion}</b></p>"

@@ -36,13 +36,6 @@ def one_by_one(steps: Steps, rng: np.random.Generator) -> Steps:
     return steps._replace(count=None, gaps=None).select(row)
 
 
-def joint_codes(
-    first: Int[np.ndarray, "steps"], second: Int[np.ndarray, "steps"]
-) -> Int[np.ndarray, "steps"]:
-    """Number the distinct combinations of two non-negative integers, from 0."""
-    return pd.factorize(first.astype(np.int64) * (second.max(initial=0) + 1) + second)[0]
-
-
 def draw_successors(
     rng: np.random.Generator,
     transition: Float[np.ndarray, "rows states"],

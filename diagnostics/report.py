@@ -18,12 +18,14 @@ from induct import __version__
 from induct.beliefs.belief import Belief
 from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import Verdict, html_table
+from induct.diagnostics.model_free import ESTIMATORS
 from induct.diagnostics.plots.actions import plot_best_action, plot_q
 from induct.diagnostics.plots.canvas import to_png
 from induct.diagnostics.plots.learning import plot_learning
 from induct.diagnostics.plots.values import plot_stages, plot_states, plot_value
-from induct.diagnostics.results import acting_states, draws_of, is_plan
-from induct.diagnostics.summaries import run_table, state_table
+from induct.diagnostics.results import acting_states, is_plan
+from induct.diagnostics.summaries import logged_returns, run_table, state_table
+from induct.diagnostics.terms import Terms, shown_draws
 
 # Longer tables are cut, to keep the page readable.
 MAX_TABLE_ROWS = 50
@@ -43,8 +45,8 @@ class Section(NamedTuple):
 def posterior_page(tree: xr.DataTree, verdict: Verdict) -> str:
     """The page for a posterior or a plan: its values, its checks, and plots by state and action."""
     return _render(
-        title="A plan from a log" if is_plan(tree) else "The value of a policy",
-        numbers=_headline_numbers(tree),
+        title="A plan from a log" if is_plan(tree) else f"The {Terms.of(tree).value} of a policy",
+        numbers=_headline_numbers(tree, verdict),
         verdict=verdict,
         sections=_posterior_sections(tree),
         settings=_settings(tree),
@@ -61,7 +63,7 @@ def run_page(results: xr.Dataset) -> str:
     )
     return _render(
         title=f"Agents in {results.attrs['environment']}",
-        numbers={},
+        numbers=[],
         verdict=None,
         sections=[
             Section("Totals", text, table=run_table(results).rename_axis("agent")),
@@ -75,7 +77,7 @@ def belief_page(belief: Belief, verdict: Verdict) -> str:
     """The page for a belief: its checks, and a summary of its log."""
     return _render(
         title="A belief",
-        numbers={},
+        numbers=[],
         verdict=verdict,
         sections=[
             Section(
@@ -88,16 +90,24 @@ def belief_page(belief: Belief, verdict: Verdict) -> str:
     )
 
 
-def _headline_numbers(tree: xr.DataTree) -> dict[str, Estimate]:
-    titles = {"start_value": "Start value", "reference_value": "Reference policy", "gain": "Gain"}
-    numbers = {
-        title: Estimate.of_draws(draws_of(tree, name))
+def _headline_numbers(tree: xr.DataTree, verdict: Verdict) -> list[tuple[str, Estimate]]:
+    terms = Terms.of(tree)
+    titles = {
+        "start_value": tree.attrs.get("policy_name", terms.start_value.capitalize()),
+        "reference_value": tree.attrs.get("reference_name", "Reference policy"),
+        "gain": terms.gain.capitalize(),
+    }
+    numbers = [
+        (title, Estimate.of_draws(shown_draws(tree, name)))
         for name, title in titles.items()
         if name in tree["posterior"]
-    }
-    if "logged_return" in tree["constant_data"]:
-        numbers["Mean logged return"] = Estimate.of_mean(tree["constant_data"]["logged_return"])
-    return numbers
+    ]
+    if (returns := logged_returns(tree)) is not None:
+        numbers.append((f"Mean logged {terms.episode_return}", Estimate.of_mean(returns)))
+    if "model-free" in verdict.findings:
+        table = verdict["model-free"].table.loc[terms.start_value]
+        numbers += [(f"By {name}", Estimate(*table.loc[name].iloc[:4])) for name in ESTIMATORS]
+    return [(terms.with_unit(title), number) for title, number in numbers]
 
 
 def _posterior_sections(tree: xr.DataTree) -> list[Section]:
@@ -109,13 +119,18 @@ def _posterior_sections(tree: xr.DataTree) -> list[Section]:
         table_note += "Actions are for the first step."
     states = state_table(tree, MAX_TABLE_ROWS)
     sections = [
-        Section("Start value", "The shaded part holds 90% of the draws.", plot_value(tree)),
+        Section(
+            Terms.of(tree).start_value.capitalize(),
+            "The shaded part holds 90% of the draws.",
+            plot_value(tree),
+        ),
         Section("States and policy", table_note, plot_states(tree), states),
     ]
     if has_stages:
         sections.append(Section("Stages", figure=plot_stages(tree)))
     if has_q or is_plan(tree):
-        text = "An action is best if it has the highest Q when the policy is followed after it."
+        best = "lowest cost" if Terms.of(tree).is_cost else "highest Q"
+        text = f"An action is best if it has the {best} when the policy is followed after it."
         sections.append(Section("Best actions", text, plot_best_action(tree)))
     if has_q:
         sections.append(Section("Actions at the start", figure=plot_q(tree)))
@@ -136,7 +151,7 @@ def _format_setting(value: Any) -> Any:
 def _render(
     *,
     title: str,
-    numbers: Mapping[str, Estimate],
+    numbers: Iterable[tuple[str, Estimate]],
     verdict: Verdict | None,
     sections: Iterable[Section],
     settings: Mapping[str, Any],

@@ -12,12 +12,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from jaxtyping import Float
 
 from induct.beliefs.belief import Belief, require_belief
 from induct.beliefs.evaluation import evaluate_policies
 from induct.beliefs.spec import EvaluationSpec
 from induct.data.labels import text_of
-from induct.diagnostics.results import as_tree, is_plan, labels_of
+from induct.diagnostics.results import as_tree, is_debiased, is_plan, labels_of
+from induct.diagnostics.terms import shown_draws
 from induct.inference.query import Query
 from induct.mdp.rows import Rows
 from induct.priors.prior import as_prior
@@ -37,12 +39,20 @@ class ResultContext:
 
     @classmethod
     def of(cls, result: Any, belief: Any) -> "ResultContext":
-        """Pair a posterior or a plan with its belief. Raises `ValueError` if the belief is of another log."""
+        """Pair a posterior or a plan with its belief. Raises `ValueError` if that has another log or prior."""
         tree, belief = as_tree(result), require_belief(belief)
         visits = belief.padded.visits[: len(belief.states)]
         same_states = list(map(text_of, labels_of(tree, "state"))) == belief.states.texts
-        if not same_states or not np.array_equal(tree["constant_data"]["visits"], visits):
+        # A file of format 1 may have no checksums.
+        differs = {name: tree.attrs.get(name, own) != own for name, own in belief.checksums.items()}
+        same_visits = same_states and np.array_equal(tree["constant_data"]["visits"], visits)
+        if not same_visits or differs["log_checksum"]:
             raise ValueError("This result was not computed from this belief: their logs differ.")
+        if differs["prior_checksum"]:
+            raise ValueError(
+                "This result was not computed from this belief: their priors differ. To compare "
+                "priors, use check_sensitivity."
+            )
         return cls(tree, belief)
 
     def require_evaluated(self) -> None:
@@ -58,6 +68,16 @@ class ResultContext:
         """The result's policy, in a form that `evaluate` takes."""
         logged = self.tree.attrs["policy"] == "logged"
         return "logged" if logged else self.tree["constant_data"]["policy"].values
+
+    @property
+    def policies(self) -> list[Any]:
+        """The result's policy, and then its reference policy if it records one."""
+        constants, reference = self.tree["constant_data"], self.tree.attrs.get("reference")
+        if reference in ("logged", "uniform"):
+            return [self.policy, reference]
+        if "reference_policy" in constants:
+            return [self.policy, constants["reference_policy"].values]
+        return [self.policy]
 
     @cached_property
     def question(self) -> dict[str, Any]:
@@ -78,10 +98,11 @@ class ResultContext:
         Args:
             belief: The result's own belief, or another with the same states and actions.
             **changes: Arguments of `induct.evaluate` that replace the result's. The method is the
-                exact one unless it is given here.
+                exact one unless it is given here, and the draws are debiased if the result's are.
         """
         with_q = "q" in self.tree["posterior"]
-        arguments = {"policy": self.policy, "q": with_q} | self.question | changes
+        arguments = {"policy": self.policy, "q": with_q, "debias": is_debiased(self.tree)}
+        arguments |= self.question | changes
         policy = arguments.pop("policy")
         return evaluate_policies(belief, {"policy": policy}, **arguments)
 
@@ -92,6 +113,19 @@ class ResultContext:
         """
         question = self.question | {"draws": draws}
         return EvaluationSpec.of(self.belief, **question, q=False, padded=padded)
+
+    def exact_draws(self, draws: int, *, debias: bool) -> dict[str, Float[np.ndarray, "draws ..."]]:
+        """The exact method's `start_value`, `value` and any `gain`, with costs positive.
+
+        If the result is debiased and that is what is asked for, these are its own draws.
+        """
+        tree = self.tree
+        if not (debias and is_debiased(tree) and not is_plan(tree)):
+            policies = dict(zip(("policy", "reference"), self.policies, strict=False))
+            question: dict[str, Any] = self.question | {"draws": draws, "q": False}
+            tree = evaluate_policies(self.belief, policies, debias=debias, **question)
+        names = ["start_value", "value", "gain"][: 1 + len(self.policies)]
+        return {name: shown_draws(tree, name) for name in names}
 
     def query(self, spec: EvaluationSpec, *, as_known: bool, all_rows: bool = False) -> Query:
         """The result's question as arrays. Use it within `jax.enable_x64(True)`.

@@ -3,6 +3,7 @@
 Such a result is an ArviZ DataTree, called `tree` throughout. `beliefs/export.py` lays out its groups.
 """
 
+import json
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,11 @@ def as_tree(result: Any) -> xr.DataTree:
 def is_plan(tree: xr.DataTree) -> bool:
     """Whether the result is that of `plan`, so that its values are cross-fitted."""
     return bool(tree.attrs["kind"] == "plan")
+
+
+def is_debiased(tree: xr.DataTree) -> bool:
+    """Whether the prior's pull was removed from the result's draws."""
+    return bool(json.loads(tree.attrs["settings"]).get("debias"))
 
 
 def method_of(tree: xr.DataTree) -> Method:

@@ -5,12 +5,16 @@ from typing import Any
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
-from numpyro.diagnostics import split_gelman_rubin
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from induct.mdp.numerics.pytree import pytree
 
 # A split R-hat above this is an error. `check_weights` warns well before.
 MAX_RHAT = 1.2
+# At discount 1, a draw this many times the median one comes from a loop that hardly ends.
+MAX_RATIO_TO_MEDIAN = 1e6
+# A shorter chain shows nothing of its autocorrelation.
+MIN_CHAIN_LENGTH = 8
 
 
 class InferenceError(RuntimeError):
@@ -53,6 +57,16 @@ def require_finite(*values: Any) -> None:
         )
 
 
+def require_no_endless_draw(values: Float[np.ndarray, "states draws"]) -> None:
+    """Raise if some draw's values are so large that their mean would be that draw's alone."""
+    largest = abs(values).max(0)
+    if largest.max() > MAX_RATIO_TO_MEDIAN * np.median(largest) > 0:
+        raise InferenceError(
+            "In some posterior draws the policy all but never ends, and its value reaches "
+            f"{largest.max():.0e}. Give a horizon or a discount below 1, or a prior that makes an end likelier."
+        )
+
+
 def is_constant(draws: np.ndarray) -> bool:
     """Whether draws differ by rounding error alone, so that no statistic of their spread means anything."""
     return bool(np.ptp(draws) <= 1e-9 * abs(draws).max())
@@ -61,3 +75,13 @@ def is_constant(draws: np.ndarray) -> bool:
 def split_rhat(draws: Float[np.ndarray, "chains draws"]) -> float:
     """Split R-hat, or 1 for draws that are all the same."""
     return 1.0 if is_constant(draws) else float(split_gelman_rubin(draws))
+
+
+def effective_draws(draws: Float[np.ndarray, "chains draws"]) -> float:
+    """How many independent draws would give as good a mean, at most the number there are."""
+    if draws.shape[1] < MIN_CHAIN_LENGTH or is_constant(draws):
+        return float(draws.size)
+    # By ranks, so that a heavy tail does not decide it (Vehtari and others, 2021).
+    ranks = draws.ravel().argsort().argsort().reshape(draws.shape) * 1.0
+    ess = float(effective_sample_size(ranks))
+    return ess if 0 < ess < draws.size else float(draws.size)

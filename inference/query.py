@@ -87,6 +87,13 @@ class Query:
             start_is_counts=start.are_counts,
         )
 
+    def mean_policy(self) -> Float[Array, "#steps rows 1"]:
+        """The probability of each row, or its frequency if the policy is given as counts."""
+        if not self.policy_is_counts:
+            return self.policy[..., None]
+        states, counts = self.rows.states, self.policy[0]
+        return (counts / states.broadcast(states.sum(counts)).clip(1))[None, :, None]
+
     def draw_policy(self, key: PRNGKeyArray, n: int) -> Float[Array, "#steps rows #draws"]:
         """The policy in each of `n` draws; one column if it is known."""
         if not self.policy_is_counts:
@@ -122,6 +129,11 @@ class ValueRequest:
     query: Query
     with_q: bool = static()
     reference: Query | None = None
+
+    @property
+    def queries(self) -> list[Query]:
+        """The policy's query, and then the reference's if there is one."""
+        return [self.query] if self.reference is None else [self.query, self.reference]
 
 
 class PolicyValues(NamedTuple):

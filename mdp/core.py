@@ -101,7 +101,7 @@ class MDP:
 
         def select_rows() -> DenseKernel:
             row = states.sum(jnp.arange(states.group.size) * taken)
-            index = jnp.arange(self.n_draws)[:, None] * self.rows.size + row
+            index = jnp.arange(len(kernel.mass))[:, None] * self.rows.size + row
             mass = take(kernel.mass.reshape(-1, self.n_states), index.ravel())
             return DenseKernel(mass.reshape(*index.shape, -1), jax.vmap(states.sum)(weight))
 

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from induct.mdp.numerics.linalg import MAX_UNROLLED_TERMS, contract, sum_last_axis
+from induct.mdp.numerics.linalg import MAX_UNROLLED_TERMS, contract, sum_last_axis, sum_over_states
 from induct.mdp.numerics.pytree import pytree, static
 from induct.mdp.numerics.segments import Segments, take
 from induct.mdp.rows import Rows
@@ -152,7 +152,7 @@ class CommonRow:
 
     def expect(self, values: Values) -> Float[Array, "1 draws"]:
         """Σ_s' P(s') V(s'), as a single row."""
-        return (self.probability * values).sum(0, keepdims=True)
+        return sum_over_states(self.probability * values)[None]
 
     def dense(self) -> Float[Array, "draws 1 states"]:
         """The probabilities, as a single row."""
@@ -240,6 +240,22 @@ class MixtureKernel:
         seen *= (rows.of_slots(stats.count) > 0)[:, None]
         unseen = jnp.maximum(1 - self.outcomes.sum(seen), 0)
         return OutcomeProbabilities(seen, unseen[:, None])
+
+
+@pytree
+class GroupRows(MixtureKernel):
+    """A distribution for each group of states: over the group's own states, or else the common ones.
+
+    Attributes:
+        by_state: The probability of each state, in the rows that can lead to it.
+    """
+
+    by_state: Float[Array, "states draws"] | None = None
+
+    def at_slots(self, stats: SufficientStats) -> Float[Array, "slots draws"]:
+        """The probability of each slot's next state, which is in its own state's group or common."""
+        assert self.by_state is not None
+        return take(self.by_state, stats.next_state)
 
 
 def as_dense(kernel: Kernel) -> DenseKernel:

@@ -110,6 +110,14 @@ class Rows:
         flat = values.reshape(-1, *values.shape[2:])
         return flat if self.pair is None else take(flat, self.pair)
 
+    def of_pairs_numpy(self, values: Shaped[np.ndarray, "*pairs"]) -> Shaped[np.ndarray, "rows"]:
+        """As `of_pairs` for one number a pair, in NumPy. A padding row gets 0."""
+        return _select(values.ravel(), self.pair)
+
+    def of_slots_numpy(self, values: Shaped[np.ndarray, "slots"]) -> Shaped[np.ndarray, "outcomes"]:
+        """As `of_slots`, in NumPy."""
+        return _select(values, self.slot)
+
     def to_pairs(
         self, values: Shaped[Array, "rows *rest"], fill: float
     ) -> Shaped[Array, "states actions *rest"]:
@@ -142,6 +150,10 @@ class Rows:
     def rewards(self, stats: SufficientStats) -> Moments:
         """The reward moments of each chosen outcome."""
         return Moments(*map(self.of_slots, stats.rewards))
+
+
+def _select(values: np.ndarray, index: Int[Array, "chosen"] | None) -> np.ndarray:
+    return values if index is None else np.pad(values, (0, 1))[np.asarray(index)]
 
 
 def _padded_row_count(used: Bool[np.ndarray, "states actions"]) -> int:

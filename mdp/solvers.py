@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from induct.mdp.core import MDP, RowPolicy
 from induct.mdp.kernels import DenseKernel, Values
-from induct.mdp.numerics.linalg import contract, solve_each
+from induct.mdp.numerics.linalg import contract, solve_each, sum_over_states
 
 # Up to this many states, LU is faster than iterating.
 MAX_DIRECT_STATES = 48
@@ -25,6 +25,8 @@ FALLBACK_ENTRIES = 2**25
 MAX_KRYLOV_STEPS = 500
 # Ends value iteration in a draw that has no solution.
 MAX_SWEEPS = 200_000
+# Value iteration tests for convergence this rarely, since a test costs as much as a sweep.
+SWEEPS_PER_TEST = 64
 # A true residual may be this many times the tolerance, since rounding makes it drift from the
 # residual that BiCGSTAB tracks.
 RESIDUAL_SLACK = 4
@@ -47,7 +49,14 @@ def policy_value(
     Returns:
         The value of each state in each draw; NaN in a draw that has no solution.
     """
-    return _solve(mdp, policy, discount, mdp.average(policy, mdp.reward), guess, transposed=False)
+    return value_of_rewards(mdp, policy, discount, mdp.average(policy, mdp.reward), guess)
+
+
+def value_of_rewards(
+    mdp: MDP, policy: RowPolicy, discount: ArrayLike, reward: Values, guess: Values | None = None
+) -> Values:
+    """As `policy_value`, with this expected reward in each state in place of R^π."""
+    return _solve(mdp, policy, discount, reward, guess, transposed=False)
 
 
 def occupancy(
@@ -81,7 +90,10 @@ def _solve(
 
     def solve_by_lu() -> Values:
         matrix = jnp.eye(mdp.n_states) - discount * mdp.chain_matrix(policy)
-        return solve_each(matrix.mT if transposed else matrix, target.T).T
+        matrix = matrix.mT if transposed else matrix
+        if len(matrix) < target.shape[1]:  # All the draws share their transitions.
+            return jnp.linalg.solve(matrix[0], target)
+        return solve_each(matrix, target.T).T
 
     if mdp.n_states <= MAX_DIRECT_STATES:
         return solve_by_lu()
@@ -94,7 +106,7 @@ def _solve(
     solved = _is_negligible(target - system(values), values, RESIDUAL_SLACK * tolerance)
 
     def fallback() -> Values:
-        if mdp.n_draws * mdp.rows.size * mdp.n_states <= FALLBACK_ENTRIES:
+        if jax.eval_shape(mdp.kernel.dense).size <= FALLBACK_ENTRIES:
             return solve_by_lu()
         return _value_iteration(system, target, jnp.where(solved, values, 0), tolerance)
 
@@ -138,7 +150,7 @@ def _dot(left: Values, right: Values) -> Float[Array, "draws"]:
     # XLA vectorises a sum along the draws, which gains nothing where there is only one.
     if right.shape[1] == 1:
         return contract("s,s->", left[:, 0], right[:, 0])[None]
-    return (left * right).sum(0)
+    return sum_over_states(left * right)
 
 
 def _is_negligible(residual: Values, values: Values, tolerance: float) -> Bool[Array, "draws"]:
@@ -226,8 +238,13 @@ def _value_iteration(system: Operator, target: Values, guess: Values, tolerance:
 
     def sweep(state: State) -> State:
         sweeps, values, _ = state
+        values = lax.fori_loop(1, SWEEPS_PER_TEST, lambda _, x: x + target - system(x), values)
         residual = target - system(values)
-        return sweeps + 1, values + residual, _is_negligible(residual, values, tolerance)
+        return (
+            sweeps + SWEEPS_PER_TEST,
+            values + residual,
+            _is_negligible(residual, values, tolerance),
+        )
 
     def unfinished(state: State) -> Bool[Array, ""]:
         sweeps, _, solved = state

@@ -59,6 +59,11 @@ class Space:
         """The number of (s, a), including those that are padding or not allowed."""
         return self.n_states * self.n_actions
 
+    @property
+    def terminal(self) -> Bool[np.ndarray, "states"]:
+        """The terminal states, in NumPy. Padding is not among them."""
+        return np.asarray(self.exists) & ~np.asarray(self.allowed).any(1)
+
     def uniform_policy(self) -> Policy:
         """The policy that is uniform over each state's allowed actions; 0 in a terminal state."""
         return uniform_over(self.allowed)

@@ -107,6 +107,5 @@ class Steps(NamedTuple):
         if self.continued is None:
             return self.next_state
         # If no state is terminal, that an episode went on is no news.
-        can_end = np.any(np.asarray(space.exists) & ~np.asarray(space.allowed).any(1))
-        extra = np.where(self.continued & can_end, CONTINUING_STATE, ANY_STATE)
+        extra = np.where(self.continued & space.terminal.any(), CONTINUING_STATE, ANY_STATE)
         return np.where(self.seen, self.next_state, space.n_states + extra)

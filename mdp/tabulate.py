@@ -53,7 +53,10 @@ def tabulate(
         return np.bincount(slot, values if times is None else values * times, n_outcomes)
 
     count = np.bincount(slot, times, n_outcomes)
-    mean = total(steps.reward) / np.maximum(count, 1)
+    # Averaging differences from one of an outcome's rewards gives equal rewards no scatter at all.
+    origin = np.zeros(n_outcomes)
+    origin[slot] = steps.reward
+    mean = (count > 0) * origin + total(steps.reward - origin[slot]) / np.maximum(count, 1)
     scatter = total((steps.reward - mean[slot]) ** 2)
     state_and_successor = pair // space.n_actions * (next_state.max(initial=0) + 1) + next_state
     representative = _first_of_each(state_and_successor, preferred=count > 0)

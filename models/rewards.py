@@ -28,36 +28,46 @@ TYPICAL_EFFECT_VARIANCE = 0.25
 
 
 class RewardUnits(NamedTuple):
-    """The origin and unit in which the default prior is stated.
+    """The origin and the scales in which the default prior is stated. Variances are in scale².
 
     Attributes:
         location: A typical reward.
-        scale: The spread of rewards.
-        noise: The variance of rewards within one (s, a, s'), in units of scale².
+        scale: The spread of all rewards.
+        noise: For each pair, the variance of its rewards within one next state.
+        spread: The same over all next states. It is the action's, unless the pair's is clearly less.
+        typical_spread: That of a typical pair.
+        end_variance: For each terminal state, the prior variance of its effect. It is 0 for a state
+            whose effect is pooled with the others'.
     """
 
     location: Float[Array, ""] | float
     scale: Float[Array, ""] | float
-    noise: Float[Array, ""] | float
+    noise: Float[Array, "#states #actions"] | float
+    spread: Float[Array, "#states #actions"] | float = 1.0
+    typical_spread: Float[Array, ""] | float = 1.0
+    end_variance: Float[Array, "#states"] | float = 0.0
 
 
 def hierarchical_rewards(space: Space, units: RewardUnits) -> GaussianLikelihood:
     """The default prior: crossed random effects of the next state, the pair and the outcome.
 
         centre ~ N(0, 1),   σ_u², σ_v², σ_w² ~ InverseGamma(3/2, 3/8)
-        u(s') ~ N(centre, σ_u²),   v(s, a) ~ N(0, σ_v²),   w(s, a, s') ~ N(0, σ_w²)
-        reward ~ N(location + scale (u + v + w), scale² noise)
+        u(s')       ~ N(centre, σ_u² typical_spread),   or N(centre, end_variance) if s' is terminal
+        v(s, a)     ~ N(0, σ_v²)
+        w(s, a, s') ~ N(0, σ_w² spread(s, a))
+        reward      ~ N(location + scale (u + v + w), scale² noise(s, a))
 
     Where rewards follow from the next state alone, or from the pair alone, the other effects
-    shrink to nothing, and unseen outcomes are predicted well. There is one noise variance. One
-    for each outcome would discount rare large rewards as outliers, and so bias the mean.
+    shrink to nothing, and unseen outcomes are predicted well. Only v is on the scale of all
+    the rewards, so that one pair's huge reward does not blur the others'. A terminal state is not
+    pooled with the rest, since an episode's last step often pays as no other does.
 
     Args:
         space: The states and actions.
-        units: The location, scale and noise.
+        units: The location and the scales.
     """
     n_states, n_actions = space.allowed.shape
-    location, scale, noise = units
+    location, scale, noise, spread, typical_spread, end_variance = units
 
     def iid(name: str, distribution: dist.Distribution, *shape: int) -> Array:
         return sample(name, distribution.expand(shape).to_event())
@@ -66,8 +76,10 @@ def hierarchical_rewards(space: Space, units: RewardUnits) -> GaussianLikelihood
     variance_prior = dist.InverseGamma(half_weight, half_weight * TYPICAL_EFFECT_VARIANCE)
     centre = iid("reward_centre", dist.Normal())
     sd_u, sd_v, sd_w = jnp.sqrt(iid("effect_variances", variance_prior, 3))
+    sd_u = jnp.sqrt(jnp.where(end_variance > 0, end_variance, sd_u**2 * typical_spread))
     u = iid("next_effect", dist.Normal(centre, sd_u), n_states)
     v = iid("pair_effect", dist.Normal(0, sd_v), n_states, n_actions)
+    sd_w *= jnp.sqrt(spread)[..., None]
     w = iid("outcome_effect", dist.Normal(0, sd_w), n_states, n_actions, n_states)
     mean = deterministic("reward_mean", location + scale * (u + v[..., None] + w))
     return GaussianLikelihood(mean, jnp.full((n_states, n_actions), 1 / (scale**2 * noise)))

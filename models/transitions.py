@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from induct.mdp.kernels import listed_to_dense
 from induct.mdp.space import Space, TransitionArray
+from induct.mdp.state_groups import StateGroups
 from induct.models.distributions import CountDirichlet, SparseCounts, deterministic, sample
 
 # The sd of the logarithm of each concentration of the hierarchy. Nine times in ten, a concentration
@@ -18,35 +19,45 @@ LOG_CONCENTRATION_SD = 2.0
 MIN_CONCENTRATION = 1e-20
 
 
-def hierarchical_transitions(space: Space, open_ended: bool = False) -> TransitionArray:
-    """The default prior: a hierarchical Dirichlet that learns how sparse rows are.
+def hierarchical_transitions(
+    space: Space, open_ended: bool = False, groups: StateGroups | None = None
+) -> TransitionArray:
+    """The default prior: a sticky hierarchical Dirichlet that learns how sparse rows are.
 
-        log c_row, log c_state ~ N(0, 2²)
-        G       ~ Dir(c_overall / S)    where any state leads
-        G_s     ~ Dir(c_state G)        where state s leads, under any action
+        log c_row, log c_state ~ N(0, 2²),   ρ ~ Uniform(0, 1)
+        G       ~ Dir(c_overall / S)                    where any state leads
+        G_s     ~ Dir(c_state (ρ δ_s + (1 - ρ) G))      where state s leads, under any action
         P(s, a) ~ Dir(c_row G_s)
 
-    So an action is expected to lead where its state's other actions do, and a state where other
-    states do, as far as the data bear that out (Teh, Jordan, Beal and Blei, 2006).
+    So an action is expected to lead where its state's other actions do, and a state to stay put or
+    to lead where other states do, as far as the data bear that out (Teh, Jordan, Beal and Blei,
+    2006; Fox, Sudderth, Jordan and Willsky, 2011).
 
     Args:
         space: The states and actions.
-        open_ended: Learn c_overall too, because some states may be yet to be found, as for an
-            agent. Otherwise it is 1: a log's states are all there because it saw them, which is
-            no sign that G is even.
+        open_ended: For an agent, which has states yet to find and must expect to leave those that it
+            knows: learn c_overall too, and set ρ to 0. Otherwise c_overall is 1, since a log's
+            states are all there because it saw them, which is no sign that G is even.
+        groups: States that never meet. A state's G then has all the mass of the groups on its own.
     """
     n_states, n_actions = space.allowed.shape
     concentration = dist.LogNormal(0, LOG_CONCENTRATION_SD)
     c_row = sample("row_concentration", concentration)
     c_state = sample("state_concentration", concentration)
     c_overall = sample("overall_concentration", concentration) if open_ended else 1.0
+    stickiness = 0.0 if open_ended else sample("stickiness", dist.Uniform())
 
     def dirichlet(alpha: Array, *batch_shape: int) -> dist.Distribution:
         alpha = jnp.broadcast_to(jnp.maximum(alpha, MIN_CONCENTRATION), (*batch_shape, n_states))
         return dist.Dirichlet(alpha).to_event()
 
     overall = sample("overall_successors", dirichlet(c_overall * jnp.full(n_states, 1 / n_states)))
-    by_state = sample("state_successors", dirichlet(c_state * overall, n_states))
+    if groups is not None:
+        grouped = overall * ~groups.common
+        own = grouped * (groups.group[:, None] == groups.group)
+        overall = overall * groups.common + own / own.sum(1, keepdims=True) * grouped.sum()
+    base = stickiness * jnp.eye(n_states) + (1 - stickiness) * overall
+    by_state = sample("state_successors", dirichlet(c_state * base, n_states))
     return sample("transition", dirichlet(c_row * by_state[:, None], n_states, n_actions))
 
 

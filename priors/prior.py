@@ -120,6 +120,13 @@ class Prior:
         return not all(isinstance(part, Declaration) for part in (self.transitions, self.rewards))
 
     @property
+    def is_default_on_mdps(self) -> bool:
+        """Whether the transitions and the rewards both have the default prior."""
+        return isinstance(self.transitions, Hierarchical) and isinstance(
+            self.rewards, HierarchicalRewards
+        )
+
+    @property
     def files(self) -> tuple[Path, ...]:
         """The files that the declarations' tables were read from."""
         declared = [part for part in self.parts().values() if isinstance(part, Declaration)]

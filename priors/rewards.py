@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
@@ -15,16 +14,13 @@ from induct.inference.samplers.conjugate_rewards import (
     KnownRewardSampler,
     NormalGammaSampler,
 )
-from induct.inference.samplers.hierarchical_rewards import (
-    HierarchicalRewardSampler,
-    fit_reward_units,
-)
+from induct.inference.samplers.hierarchical_rewards import HierarchicalRewardSampler
+from induct.inference.samplers.reward_units import fit_reward_units
 from induct.priors.context import BuildContext
 from induct.priors.declaration import Declaration
 from induct.priors.lookups import read_numbers, refuse_where
 
 PER_CHOICES = ("pair", "outcome")
-_fit_units = jax.jit(fit_reward_units)
 
 
 def require_rewards(context: BuildContext) -> None:
@@ -41,15 +37,15 @@ class HierarchicalRewards(Declaration, section="rewards", kind="hierarchical"):
     """The default prior on rewards: random effects of the next state, the pair and the outcome.
 
     The mean reward of (s, a, s') is u(s') + v(s, a) + w(s, a, s'), and the variance of each effect
-    is learned. The rewards' location, scale and noise are first fitted to the data, so the
-    posterior follows any change of unit or origin. It has no settings.
+    is learned. The rewards' location and scale, and each pair's noise, are first fitted to the data,
+    so the posterior follows any change of unit or origin. It has no settings.
 
     In TOML it is `kind = "hierarchical"` under `[rewards]`.
     """
 
     def build(self, context: BuildContext) -> RewardSampler:
         require_rewards(context)
-        units = None if context.stats is None else _fit_units(context.stats)
+        units = None if context.stats is None else fit_reward_units(context.space, context.stats)
         return HierarchicalRewardSampler(units)
 
 

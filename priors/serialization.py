@@ -6,6 +6,8 @@ was built. Of a NumPyro model only the name is stored, so it must be passed agai
 
 import dataclasses
 import inspect
+import json
+import zlib
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -168,3 +170,20 @@ def terminal_from_json(saved: Any) -> Any:
     """The terminal states that a saved prior declares, even if the rest of it cannot be rebuilt."""
     structure = dict(saved["mapping"]).get("structure", {"settings": {}})
     return _from_json(structure["settings"].get("terminal"))
+
+
+def prior_checksum(prior: Prior) -> str:
+    """A checksum of what a prior declares, which saving and loading keep. A function counts by name."""
+
+    def essential(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(essential, value))
+        if not isinstance(value, dict):
+            return value
+        if "table" in value:
+            return value["columns"]
+        name = value.get("function", value.get("code"))
+        return name or {key: essential(item) for key, item in value.items()}
+
+    declared = json.dumps(essential(prior_to_json(prior)), default=str)
+    return f"{zlib.crc32(declared.encode()):08x}"

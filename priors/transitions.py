@@ -17,6 +17,7 @@ from induct.inference.samplers.listed import (
     SharedDirichletSampler,
     SupportDirichletSampler,
 )
+from induct.mdp.state_groups import find_state_groups
 from induct.mdp.steps import CONTINUING_STATE
 from induct.priors.context import BuildContext
 from induct.priors.declaration import Declaration
@@ -56,17 +57,21 @@ def _n_atoms(context: BuildContext) -> int:
 class Hierarchical(Declaration, section="transitions", kind="hierarchical"):
     """The default prior on transitions: a hierarchical Dirichlet that learns how sparse rows are.
 
-        P(s, a) ~ Dir(c_row G_s),   G_s ~ Dir(c_state G),   log c ~ N(0, 2²)
+        P(s, a) ~ Dir(c_row G_s),   G_s ~ Dir(c_state (ρ δ_s + (1 - ρ) G)),   log c ~ N(0, 2²)
 
-    An action is expected to lead where its state's other actions do, and a state where other states
-    do, as far as the data bear that out. It has no settings. Its posterior is drawn by Gibbs
-    sampling, with no array of size states x states.
+    An action is expected to lead where its state's other actions do, and a state to stay put or to
+    lead where other states do, as far as the data bear that out. Groups of states that never meet in
+    the log stay apart. It has no settings. Its posterior is drawn by Gibbs sampling, with no array
+    of size states x states.
 
     In TOML it is `kind = "hierarchical"` under `[transitions]`.
     """
 
     def build(self, context: BuildContext) -> TransitionSampler:
-        return HierarchicalTransitionSampler(_n_atoms(context), open_ended=context.log is None)
+        if context.log is None or context.steps is None:
+            return HierarchicalTransitionSampler(_n_atoms(context), open_ended=True)
+        groups = find_state_groups(context.space, context.steps, context.log.episode)
+        return HierarchicalTransitionSampler(_n_atoms(context), groups=groups)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -36,11 +36,16 @@ def assign_folds(
     Returns:
         The fold of each step.
     """
+    unit = independent_units(episode)
+    return np.random.default_rng(seed).permutation(unit[-1] + 1)[unit] % folds
+
+
+def independent_units(episode: Int[np.ndarray, "steps"]) -> Int[np.ndarray, "steps"]:
+    """Number the episodes from 0 or, if there are too few of them, blocks of consecutive steps."""
     n_steps, begins = len(episode), np.diff(episode, prepend=-1) != 0
     if begins.sum() < MIN_UNITS or np.bincount(episode).max() / n_steps > MAX_EPISODE_SHARE:
         begins = begins | (np.arange(n_steps) % max(n_steps // MIN_UNITS, 1) == 0)
-    unit = np.cumsum(begins) - 1
-    return np.random.default_rng(seed).permutation(unit[-1] + 1)[unit] % folds
+    return np.cumsum(begins) - 1
 
 
 def split_into_folds(

@@ -2,24 +2,29 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import jax
 import platformdirs
+import xarray as xr
 
 import induct as ii
 from induct._plan import PLAN_FILES
 from induct.data import validation
 from induct.data.files import require_no_overwrite, require_suffix, save_figure, write_table
+from induct.diagnostics.model_free import NotApplicable, cross_check, describe_cross_check
+from induct.diagnostics.result_context import ResultContext
 from induct.diagnostics.summaries import describe_posterior, describe_run
+from induct.diagnostics.terms import Terms
 from induct.inference.errors import InferenceError
 from induct.priors.prior import as_prior
 
 USER_ERRORS = (ValueError, OSError, InferenceError)
 # The options that may name a file to read.
-INPUT_OPTIONS = ("log", "env", "file", "policy", "prior")
+INPUT_OPTIONS = ("log", "env", "file", "policy", "reference", "prior")
 # The options that go to `read_log` as they are.
 READING_OPTIONS = ("ends", "gaps", "missing", "unused", "decimal", "sheet")
 
@@ -88,40 +93,72 @@ def _fit(options: Namespace, *outputs: str | Path | None) -> "ii.Belief":
 
 
 def _question(options: Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(options, name) for name in ("discount", "horizon", "start", "draws", "seed")
-    }
+    names = ("discount", "horizon", "start", "draws", "seed", "name", "unit")
+    return {name: getattr(options, name) for name in names}
 
 
-def _evaluate(options: Namespace) -> None:
-    _check_outputs(options, options.out, options.plot)
-    if options.out:
-        require_suffix(options.out, ".nc")
-    posterior = ii.evaluate(
-        _fit(options, options.out, options.plot),
-        options.policy,
-        method=options.method,
-        estimator=options.estimator,
-        q=options.q,
-        **_question(options),
+def _fit_for(
+    options: Namespace, *outputs: str | Path | None, posterior_file: str | None = None
+) -> "ii.Belief":
+    """Refuse bad outputs, the report among them, and then fit the log."""
+    _check_outputs(options, *outputs, options.report)
+    for path, suffix in ((posterior_file, ".nc"), (options.report, ".html")):
+        if path:
+            require_suffix(path, suffix)
+    return _fit(options, *outputs, options.report)
+
+
+def _write_report(options: Namespace, posterior: xr.DataTree, belief: "ii.Belief") -> None:
+    """With --report, run every check, and print and write the verdict."""
+    if not options.report:
+        return
+    from induct._report import write_page
+    from induct.diagnostics.report import posterior_page
+
+    verdict = ii.diagnose(posterior, belief)
+    print(*verdict.findings.values(), *verdict.not_run.values(), verdict.conclusion, sep="\n")
+    write_page(options.report, lambda: posterior_page(posterior, verdict))
+    print(f"Wrote {options.report}")
+
+
+def _answer(options: Namespace, verb: Callable[..., xr.DataTree], **arguments: Any) -> None:
+    """Run `evaluate` or `compare`, print the result beside any model-free estimates, and write it."""
+    belief = _fit_for(options, options.out, options.plot, posterior_file=options.out)
+    posterior = verb(
+        belief, options.policy, debias=options.debias, **arguments, **_question(options)
     )
     print(describe_posterior(posterior))
     if options.out:
         ii.save(posterior, options.out)
+    if not options.report:
+        with suppress(NotApplicable):
+            table = cross_check(ResultContext(posterior, belief))
+            print(*describe_cross_check(table, Terms.of(posterior)), sep="\n")
+    if options.out:
         print(f"Wrote {options.out}")
     if options.plot:
         save_figure(ii.plot_value(posterior), Path(options.plot))
         print(f"Wrote {options.plot}")
+    _write_report(options, posterior, belief)
+
+
+def _evaluate(options: Namespace) -> None:
+    _answer(options, ii.evaluate, method=options.method, estimator=options.estimator, q=options.q)
+
+
+def _compare(options: Namespace) -> None:
+    _answer(options, ii.compare, reference=options.reference, reference_name=options.reference_name)
 
 
 def _plan(options: Namespace) -> None:
-    _check_outputs(options, *(outputs := _in_folder(options.out, PLAN_FILES)))
-    chosen = {name: getattr(options, name) for name in ("objective", "planner", "method", "folds")}
-    best = ii.plan(_fit(options, *outputs), **chosen, **_question(options))
+    belief = _fit_for(options, *_in_folder(options.out, PLAN_FILES))
+    names = ("objective", "planner", "method", "folds", "reference_name")
+    best = ii.plan(belief, **{name: getattr(options, name) for name in names}, **_question(options))
     print(best)
     if options.out:
         best.save(options.out)
         print(f"Wrote policy.csv, actions.csv and posterior.nc in {options.out}")
+    _write_report(options, best.posterior, belief)
 
 
 def _run(options: Namespace) -> None:
@@ -178,6 +215,7 @@ def _reproduce(options: Namespace) -> None:
 
 COMMANDS = {
     "evaluate": _evaluate,
+    "compare": _compare,
     "plan": _plan,
     "run": _run,
     "simulate": _simulate,

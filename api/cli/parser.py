@@ -66,7 +66,20 @@ def _add_log(parser: argparse.ArgumentParser) -> None:
         "--decimal", metavar=".|,", help="the decimal mark, if the numbers do not show it"
     )
     parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    parser.add_argument("--name", metavar="TEXT", help="what to call the policy")
+    parser.add_argument("--unit", metavar="TEXT", help="the unit of value, such as years")
+    parser.add_argument("--report", metavar="FILE.html", help="run every check, and write one page")
     _add_shared(parser)
+
+
+def _add_posterior(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--debias",
+        action=argparse.BooleanOptionalAction,
+        help="remove the prior's pull; default: only under the default prior",
+    )
+    parser.add_argument("--out", metavar="FILE.nc", help="save the posterior")
+    parser.add_argument("--plot", metavar="FILE.png", help="draw the posterior")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -92,8 +105,15 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--q", action="store_true", default=None, help="draw q even if it is huge"
     )
-    evaluate.add_argument("--out", metavar="FILE.nc", help="save the posterior")
-    evaluate.add_argument("--plot", metavar="FILE.png", help="draw the posterior")
+    _add_posterior(evaluate)
+
+    compare = command("compare", "the posterior of one policy's gain over another, from a log")
+    _add_log(compare)
+    compare.add_argument("--policy", required=True, metavar="logged|uniform|FILE")
+    compare.add_argument(
+        "--reference", default="logged", metavar="logged|uniform|FILE", help="default: logged"
+    )
+    _add_posterior(compare)
 
     plan = command("plan", "a recommended policy and its cross-fitted value, from a log")
     _add_log(plan)
@@ -102,6 +122,10 @@ def build_parser() -> argparse.ArgumentParser:
     plan.add_argument("--method", metavar="M", help="1, 2 or 3 for bbi; 2b or 3b for iibac")
     plan.add_argument("--folds", type=_count, metavar="K", help="for cross-fitting; default: 3")
     plan.add_argument("--out", metavar="DIR", help="write policy.csv, actions.csv and posterior.nc")
+    for comparing in (compare, plan):
+        comparing.add_argument(
+            "--reference-name", metavar="TEXT", help="what to call the reference"
+        )
 
     run = command("run", "agents learning in an environment")
     run.add_argument("env", metavar="ENV", help=ENV_HELP)
@@ -132,7 +156,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     report = command("report", "one HTML page on a posterior, a plan or a run")
-    report.add_argument("file", metavar="FILE.nc", help="as written by evaluate, plan or run")
+    report.add_argument(
+        "file", metavar="FILE.nc", help="as written by evaluate, compare, plan or run"
+    )
     report.add_argument("--out", required=True, metavar="FILE.html")
 
     reproduce = command("reproduce", "the paper's two figures, and a table of regrets")

@@ -62,7 +62,8 @@ def check_calibration(
     which shows a bias, and one of their distance from the middle, which shows a wrong spread.
 
     The logging policy and the first states are held at their frequencies. The MDPs come from the
-    prior on MDPs, so Methods 2 and 3 are judged under a prior that is not their own.
+    prior on MDPs, so Methods 2 and 3 are judged under a prior that is not their own. The draws are
+    not debiased, since this tests whether they are the posterior.
 
     Args:
         posterior: The result of `evaluate` or `compare`.
@@ -99,6 +100,7 @@ def _simulate_ranks(context: ResultContext, simulations: int, draws: int, progre
     settings = context.known_policy_and_start | {
         "method": attrs["method"],
         "estimator": attrs.get("estimator"),
+        "debias": False,
         "draws": spec.draws,
     }
     ranks, logged = [], _plain_steps(encoded.steps, rng)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots import canvas
 from induct.diagnostics.results import at_first_step
-from induct.diagnostics.summaries import MAX_UNTRIED_SHARE
+from induct.diagnostics.summaries import MAX_UNTRIED_SHARE, short_log_caution, untried_shares
 
 # The table's rows, each with the fewest visits that fall in it.
 VISIT_BINS = {"0": 0, "1": 1, "2-9": 2, "10-99": 10, "100 or more": 100}
@@ -20,7 +20,8 @@ def check_coverage(tree: xr.DataTree) -> Finding:
     """Check that the log has data on the (state, action) pairs that the policy uses.
 
     The statistic is the result's `untried_share`: the discounted chance that the policy ever takes
-    a pair of which nothing is known (see `Reachability`). It warns at 0.05 or more.
+    a pair of which nothing is known (see `Reachability`). It warns at 0.05 or more, for the policy
+    or for its reference. It makes a note if the log is under 19 times as long as a value looks ahead.
 
     Args:
         tree: The result of `evaluate` or `compare`, or a plan's posterior.
@@ -28,13 +29,16 @@ def check_coverage(tree: xr.DataTree) -> Finding:
     Returns:
         A finding whose table counts the policy's pairs at the first step by how often they were tried.
     """
-    untried_share = float(tree.attrs["untried_share"])
-    passed = untried_share < MAX_UNTRIED_SHARE
+    shares = untried_shares(tree)
+    role = max(shares, key=shares.__getitem__)
+    passed: bool | None = shares[role] < MAX_UNTRIED_SHARE
     sentence = (
-        f"The policy meets an action of which nothing is known with chance {untried_share:.2f}."
+        f"The {role} meets an action of which nothing is known with chance {shares[role]:.2f}."
     )
     if not passed:
         sentence += " From there on the value rests on the prior."
+    if caution := short_log_caution(tree):
+        passed, sentence = None if passed else False, f"{sentence} {caution}"
     table = _count_pairs_by_visits(tree)
     return Finding("coverage", passed, sentence, table, partial(_plot, table))
 

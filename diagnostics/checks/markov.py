@@ -13,11 +13,10 @@ from induct.data import validation
 from induct.data.log import Log
 from induct.data.reading import read_log
 from induct.diagnostics.findings import Finding
-from induct.diagnostics.plots import canvas
+from induct.diagnostics.paths import NO_SEQUENCE, joint_codes, steps_since
 from induct.diagnostics.replicates import (
     Statistics,
     compare_with_replicates,
-    joint_codes,
     plot_replicates,
     subsample,
 )
@@ -26,6 +25,8 @@ from induct.mdp.steps import Steps
 # To test for drift, a pair's visits are cut into this many consecutive periods. More periods
 # resolve a shorter change, with fewer visits in each.
 DRIFT_PERIODS = 4
+# In few episodes, a pair's visits are late because of its own earlier outcomes, such as staying put.
+MIN_EPISODES_FOR_TIME = 20
 # A statistic that exceeds its replicates by less than this does so by rounding error.
 ROUNDING_ERROR = 1e-9
 
@@ -34,13 +35,14 @@ Groups = Int[np.ndarray, "steps"]
 
 
 def check_markov(log: Any, *, replicates: int = 200, seed: int = 0) -> Finding:
-    """Test whether the outcomes in a log depend on the step before, or drift along the log.
+    """Test whether the outcomes in a log depend on the step before or on the time, or drift.
 
     In any MDP the outcomes of one (state, action) pair are exchangeable, so this is a permutation
     test: each replicate shuffles the outcomes within each pair. It needs no prior.
 
     The statistics say how much a context adds to the pair in predicting the outcome. The contexts
-    are the pair of the step before, and the quarter of the pair's visits that the step falls in.
+    are the pair of the step before, the quarter of the pair's visits that the step falls in, and the
+    time since the episode began, in quarters too. The last is for pairs seen in 20 episodes or more.
     For the next state the statistic is the conditional mutual information, in nats. For the reward
     it is the share of the variance of the rewards' ranks that the context explains.
 
@@ -61,8 +63,7 @@ def check_markov(log: Any, *, replicates: int = 200, seed: int = 0) -> Finding:
     """
     log = log.ends.log if isinstance(log, Belief) else read_log(log)
     if log.count is not None or log.is_model:
-        sentence = "The rows are no sequence of single steps, so there is nothing to test."
-        return Finding("Markov", None, sentence, pd.DataFrame(), lambda: canvas.panels()[0])
+        return Finding.not_run("Markov", NO_SEQUENCE)
     log = log.select(log.decisions)
     if log.censored.all():
         raise ValueError("The log has no transition whose outcome was seen.")
@@ -73,7 +74,7 @@ def check_markov(log: Any, *, replicates: int = 200, seed: int = 0) -> Finding:
     }
     if not (views := {name: view for name, view in views.items() if len(view[0].pair)}):
         sentence = "No action is taken three times in one state, so there is nothing to test."
-        return Finding("Markov", None, sentence, pd.DataFrame(), lambda: canvas.panels()[0])
+        return Finding.not_run("Markov", sentence)
     observed: Statistics = {}
     replicated = []
     for name, (steps, contexts) in views.items():
@@ -111,6 +112,7 @@ def _testable_steps(
     # All starts, and all steps after an unseen one, count as having one previous pair.
     previous_pair = np.where(log.first | np.roll(log.censored, 1), 0, np.roll(steps.pair, 1) + 1)
     steps, previous_pair = steps.select(usable), previous_pair[usable]
+    time = _period_in_episode(steps.pair, log.episode[usable], steps_since(log.first)[usable])
 
     # Clock time will not do for drift: visits that loop back fall close together. Counting a pair's
     # own visits does, once its last is left out, whose outcome is what made it the last.
@@ -127,8 +129,20 @@ def _testable_steps(
         "the step before": joint_codes(pair, previous_pair[kept]),
         "the place in the log": joint_codes(pair, period),
     }
+    if time.any():
+        contexts["the time in the episode"] = joint_codes(pair, time[kept])
     steps = steps.select(kept)
     return steps._replace(pair=pair, reward=_standardized_ranks(steps.reward)), contexts
+
+
+def _period_in_episode(
+    pair: Groups, episode: Groups, step: Int[np.ndarray, "steps"]
+) -> Int[np.ndarray, "steps"]:
+    """The quarter of its pair's step numbers that each step's is in; 0 for a pair of few episodes."""
+    by_pair = pd.DataFrame({"episode": episode, "step": step}).groupby(pair)
+    earlier = (by_pair["step"].rank(method="min") - 1) / by_pair["step"].transform("size")
+    is_testable = by_pair["episode"].transform("nunique") >= MIN_EPISODES_FOR_TIME
+    return (DRIFT_PERIODS * earlier * is_testable).to_numpy(int)
 
 
 def _standardized_ranks(reward: Float[np.ndarray, "steps"]) -> Float[np.ndarray, "steps"]:
@@ -177,8 +191,8 @@ def _finding(observed: Statistics, replicated: pd.DataFrame) -> Finding:
         )
     else:
         sentence = (
-            "Given the state and action, outcomes show no sign of depending on the step before, "
-            "or of drifting along the log."
+            "Given the state and action, outcomes show no sign of depending on the step before or on "
+            "the time in the episode, or of drifting along the log."
         )
     plot = partial(plot_replicates, table, replicated)
     return Finding("Markov", not misfits, sentence, table, plot, replicated)

@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from induct.beliefs.belief import Belief
-from induct.diagnostics.checks.weights import effective_draws
 from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots import canvas
@@ -19,6 +18,7 @@ from induct.diagnostics.plots.values import plot_value
 from induct.diagnostics.result_context import ResultContext
 from induct.diagnostics.results import acting_states, draws_of, labels_of, method_of
 from induct.diagnostics.summaries import UNDERSTATES_SPREAD
+from induct.inference.errors import effective_draws
 
 # How far a method may be from the exact draws: by a factor in its sd, and by a Wasserstein distance
 # in units of the exact sd. Each limit is widened by some Monte Carlo errors.
@@ -37,9 +37,10 @@ ValueColumns = Float[np.ndarray, "draws values"]
 def check_method(posterior: Any, belief: Belief) -> Finding:
     """Compare a result's draws with fresh exact draws of the same question.
 
-    The exact draws are by Method 1 with a horizon and Method 1b without, from another seed. For the
-    start value and for each state's value, the check measures the ratio of the two sds, and the
-    Wasserstein distance between the two sets of draws in units of the exact sd.
+    The exact draws are by Method 1 with a horizon and Method 1b without, from another seed, and
+    are debiased if the result is. For the start value and for each state's value, the check measures
+    the ratio of the two sds, and the Wasserstein distance between the two sets of draws in units of
+    the exact sd.
 
     Only the start value is judged. It warns if the sds differ by over a factor of 1.15, or the
     distance is over 0.15, each beyond three Monte Carlo errors. A factor of over 2 always warns.
@@ -53,19 +54,12 @@ def check_method(posterior: Any, belief: Belief) -> Finding:
             value, then for each state that is not terminal. Its `data` is the exact result.
 
     Raises:
-        ValueError: If the result is a plan, or is not of this belief.
+        ValueError: If the result is a plan, or is of another log or prior than the belief.
     """
     context = ResultContext.of(posterior, belief)
     context.require_evaluated()
     other_seed = (context.question["seed"] + 1) % 2**32
     return _finding(context.tree, exact=context.evaluate(belief, seed=other_seed))
-
-
-def check_method_if_inexact(posterior: xr.DataTree, belief: Belief) -> Finding | None:
-    """Run `check_method` on the result of an inexact method. Return None for any other, or a plan."""
-    if method_of(posterior).exact:
-        return None
-    return check_method(posterior, belief)
 
 
 def check_known_narrow(posterior: xr.DataTree) -> Finding | None:
@@ -122,7 +116,8 @@ def _finding(tree: xr.DataTree, exact: xr.DataTree) -> Finding:
     draws, exact_draws = _value_columns(tree, states), _value_columns(exact, states)
     table = _compare(draws, exact_draws, labels_of(tree, "state")[states])
     ratio, distance = table[["sd ratio", "Wasserstein / exact sd"]].iloc[0]
-    mean_error = np.sqrt(1 / effective_draws(tree) + 1 / effective_draws(exact))
+    sizes = [effective_draws(each["posterior"]["start_value"].values) for each in (tree, exact)]
+    mean_error = np.sqrt(1 / sizes[0] + 1 / sizes[1])
     max_log_ratio, max_distance = _tolerances(exact_draws, mean_error)
     spread_matches = abs(np.log(ratio)) <= max_log_ratio
     passed = bool(spread_matches and distance <= max_distance)

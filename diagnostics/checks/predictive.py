@@ -13,11 +13,11 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from induct.beliefs.belief import Belief, EncodedBelief, require_log
 from induct.data import validation
 from induct.diagnostics.findings import NEGLIGIBLE_DIFFERENCE, Finding, format_number
+from induct.diagnostics.paths import joint_codes
 from induct.diagnostics.replicates import (
     Statistics,
     compare_with_replicates,
     draw_successors,
-    joint_codes,
     one_by_one,
     plot_replicates,
 )
@@ -130,7 +130,7 @@ def _sweep_and_draw(
 
 def _terminal(space: Space) -> Bool[np.ndarray, "states+1"]:
     """Whether each state is terminal, and then False for an unseen state, -1."""
-    return np.append(np.asarray(space.exists) & ~np.asarray(space.allowed).any(1), False)
+    return np.append(space.terminal, False)
 
 
 def _censored_as_logged(

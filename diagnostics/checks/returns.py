@@ -10,8 +10,8 @@ from scipy import stats
 from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import NEGLIGIBLE_DIFFERENCE, Finding
 from induct.diagnostics.plots.values import plot_value
-from induct.diagnostics.results import draws_of
-from induct.diagnostics.summaries import estimate_table
+from induct.diagnostics.summaries import estimate_table, logged_returns
+from induct.diagnostics.terms import Terms, shown_draws
 from induct.inference.errors import is_constant
 
 # The posterior mean contradicts the plain mean if it is in a tail of Student's t of this probability.
@@ -35,12 +35,12 @@ def check_returns(tree: xr.DataTree) -> Finding | None:
         A finding whose table has both estimates. None if the result holds no returns, as when an
             episode was cut short or the start is not the log's.
     """
-    if "logged_return" not in tree["constant_data"]:
+    if (returns := logged_returns(tree)) is None:
         return None
-    returns = tree["constant_data"]["logged_return"].values
-    plain, posterior = Estimate.of_mean(returns), _logging_policy_value(tree)
-    estimates, passed = {"plain mean return": plain}, None
-    sentence = f"The {len(returns):,} logged episodes returned {plain} on average"
+    terms, plain, posterior = Terms.of(tree), Estimate.of_mean(returns), _logging_policy_value(tree)
+    estimates, passed = {f"plain mean {terms.episode_return}": plain}, None
+    verb = "cost" if terms.is_cost else "returned"
+    sentence = f"The {len(returns):,} logged episodes {verb} {terms.amount(plain)} on average"
     if posterior is None:
         sentence += ", under the logged policy and not this one."
     else:
@@ -61,7 +61,7 @@ def _logging_policy_value(tree: xr.DataTree) -> Estimate | None:
     """The logging policy's start value, if it is the result's policy or its reference."""
     for role, variable in (("policy", "start_value"), ("reference", "reference_value")):
         if tree.attrs.get(role) == "logged":
-            return Estimate.of_draws(draws_of(tree, variable))
+            return Estimate.of_draws(shown_draws(tree, variable))
     return None
 
 

@@ -13,8 +13,9 @@ from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots.values import plot_side_by_side
 from induct.diagnostics.result_context import ResultContext, under_priors
-from induct.diagnostics.results import draws_of, is_plan
+from induct.diagnostics.results import is_plan
 from induct.diagnostics.summaries import estimate_table
+from induct.diagnostics.terms import Terms, shown_draws
 
 # Two posteriors disagree if more than this share of one lies outside the other.
 MAX_KUIPER_DISTANCE = 0.5
@@ -47,11 +48,16 @@ def check_sensitivity(posterior: Any, belief: Belief, priors: Any) -> Finding:
     # The method that a plan records is its planner's, not one that drew its values.
     method = None if is_plan(context.tree) else context.tree.attrs["method"]
     beliefs = under_priors(belief, priors)
-    return _finding({name: context.evaluate(each, method=method) for name, each in beliefs.items()})
+    # Another prior is debiased only if `evaluate` would do that by default.
+    results = {
+        name: context.evaluate(each, method=method, **({} if each is belief else {"debias": None}))
+        for name, each in beliefs.items()
+    }
+    return _finding(results, Terms.of(context.tree))
 
 
-def _finding(results: Mapping[str, xr.DataTree]) -> Finding:
-    draws = {name: draws_of(tree, "start_value") for name, tree in results.items()}
+def _finding(results: Mapping[str, xr.DataTree], terms: Terms) -> Finding:
+    draws = {name: shown_draws(tree, "start_value") for name, tree in results.items()}
     distances = [(kuiper_distance(draws[a], draws[b]), a, b) for a, b in combinations(draws, 2)]
     passed = all(
         distance <= MAX_KUIPER_DISTANCE or barely_differ(draws[a], draws[b])
@@ -64,5 +70,5 @@ def _finding(results: Mapping[str, xr.DataTree]) -> Finding:
         f"furthest apart are {first}, {estimates[first]}, and {second}, {estimates[second]}, which "
         f"overlap by {1 - largest:.0%}."
     )
-    table, plot = estimate_table(estimates, "prior"), partial(plot_side_by_side, draws)
+    table, plot = estimate_table(estimates, "prior"), partial(plot_side_by_side, draws, terms)
     return Finding("sensitivity", passed, sentence, table, plot, results)

@@ -16,7 +16,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-import xarray as xr
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 from matplotlib.figure import Figure
@@ -69,7 +68,7 @@ def uncertainty_sources(posterior: Any, belief: Belief, *, draws: int = 400) -> 
     """
     context = ResultContext.of(posterior, belief)
     spec = context.spec(draws)
-    if not _within_limit(context.tree, belief):
+    if (spec.horizon or 0) * belief.n_states > MAX_STAGE_VALUES:
         raise ValueError(
             f"A horizon of {spec.horizon:,} on {belief.n_states:,} states is over the limit of "
             f"{MAX_STAGE_VALUES:,} values. Evaluate with no horizon."
@@ -84,15 +83,6 @@ def uncertainty_sources(posterior: Any, belief: Belief, *, draws: int = 400) -> 
     labels = [list(belief.states), list(belief.actions)]
     index = pd.MultiIndex.from_product(labels, names=["state", "action"])
     return _finding(pd.DataFrame(columns, index))
-
-
-def uncertainty_sources_if_small(posterior: xr.DataTree, belief: Belief) -> Finding | None:
-    """Run `uncertainty_sources`, or return None where the problem is over its limit."""
-    return uncertainty_sources(posterior, belief) if _within_limit(posterior, belief) else None
-
-
-def _within_limit(posterior: xr.DataTree, belief: Belief) -> bool:
-    return bool(posterior.attrs.get("horizon", 0) * belief.n_states <= MAX_STAGE_VALUES)
 
 
 def _variance_by_row(

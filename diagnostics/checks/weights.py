@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
-from jaxtyping import Float
 from matplotlib.figure import Figure
 
 from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots import canvas
 from induct.diagnostics.results import as_tree
-from induct.inference.errors import is_constant
+from induct.inference.errors import MIN_CHAIN_LENGTH, effective_draws, is_constant
 from induct.inference.value_model.finite_horizon import MIN_STAGE_ESS
 from induct.inference.value_model.infinite_horizon import MAX_KHAT, MIN_MDP_ESS
 
@@ -20,8 +19,6 @@ from induct.inference.value_model.infinite_horizon import MAX_KHAT, MIN_MDP_ESS
 WARNING_RHAT = 1.1
 # With this many effective draws the error of the mean is a seventh of the posterior sd.
 MIN_ESS = 50.0
-# ArviZ computes no ESS or R-hat of shorter chains.
-MIN_CHAIN_LENGTH = 4
 
 
 class _Measure(NamedTuple):
@@ -36,7 +33,7 @@ class _Measure(NamedTuple):
 def check_weights(posterior: Any) -> Finding:
     """Check that a result has enough effective draws, chains that agree, and even importance weights.
 
-    The effective sample size (ESS) and R-hat of the start value are ArviZ's (Vehtari, Gelman,
+    The effective sample size (ESS) and R-hat of the start value are by ranks (Vehtari, Gelman,
     Simpson, Carpenter and Bürkner, 2021). The other measures are those that the method recorded in
     the result's group `weights`, so they depend on the method. It warns on any of these:
 
@@ -58,26 +55,12 @@ def check_weights(posterior: Any) -> Finding:
     return _finding(measures, tree)
 
 
-def effective_draws(tree: xr.DataTree) -> float:
-    """ArviZ's ESS of the start value, at most the number of draws. It is that number if ArviZ has none."""
-    from arviz_stats.base import array_stats
-
-    chains = tree["posterior"]["start_value"].values
-    if not _can_diagnose(chains):
-        return float(chains.size)
-    return float(min(array_stats.ess(chains), chains.size))
-
-
-def _can_diagnose(chains: Float[np.ndarray, "chains draws"]) -> bool:
-    return chains.shape[1] >= MIN_CHAIN_LENGTH and not is_constant(chains)
-
-
 def _chain_measures(tree: xr.DataTree) -> list[_Measure]:
     from arviz_stats.base import array_stats
 
     chains = tree["posterior"]["start_value"].values
-    measures = [_Measure("effective draws", effective_draws(tree), low=MIN_ESS)]
-    if len(chains) > 1 and _can_diagnose(chains):
+    measures = [_Measure("effective draws", round(effective_draws(chains)), low=MIN_ESS)]
+    if len(chains) > 1 and chains.shape[1] >= MIN_CHAIN_LENGTH and not is_constant(chains):
         measures.append(_Measure("R-hat", float(array_stats.rhat(chains)), high=WARNING_RHAT))
     return measures
 

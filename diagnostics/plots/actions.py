@@ -15,12 +15,12 @@ from induct.diagnostics.results import (
     acting_states,
     as_tree,
     at_first_step,
-    draws_of,
     find_state,
     labels_of,
     positions_of_largest,
     probability_best,
 )
+from induct.diagnostics.terms import Terms, shown_draws
 
 # With more actions than this, the cells of the heat map are too narrow to hold their numbers.
 MAX_ANNOTATED_ACTIONS = 10
@@ -47,7 +47,8 @@ def plot_q(posterior: Any, state: Any = None) -> Figure:
     tree = as_tree(posterior)
     likeliest_start = int(tree["constant_data"]["start"].values.argmax())
     position = likeliest_start if state is None else find_state(tree, state)
-    q, visits = draws_of(tree, "q")[:, position], at_first_step(tree, "visits")[position]
+    terms = Terms.of(tree)
+    q, visits = shown_draws(tree, "q")[:, position], at_first_step(tree, "visits")[position]
     allowed = np.flatnonzero(np.isfinite(q[0]))
     shown = allowed[positions_of_largest(visits[allowed], MAX_LABELS)]
 
@@ -56,7 +57,9 @@ def plot_q(posterior: Any, state: Any = None) -> Figure:
     counts = axes.secondary_yaxis("right")
     counts.set_yticks(range(len(shown)), [f"{n:,}" for n in visits[shown]], fontsize=9)
     counts.set_ylabel("times tried")
-    axes.set(xlabel="Q", ylabel="action")
+    axes.set(
+        xlabel=canvas.axis_label(terms, "Q, as a cost" if terms.is_cost else "Q"), ylabel="action"
+    )
     title = f"Q in state {plain_label(labels_of(tree, 'state')[position])}"
     if len(shown) < len(allowed):
         title += f", for the {len(shown)} most tried actions"

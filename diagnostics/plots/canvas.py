@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
@@ -16,9 +17,18 @@ from numpy.typing import ArrayLike
 
 from induct.diagnostics.estimate import HIGH_QUANTILE, LOW_QUANTILE
 from induct.diagnostics.plots.fonts import fallback_fonts
+from induct.diagnostics.terms import Terms
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+COLOURS: tuple[str, ...] = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#555555",
+)
 BLUE, RED, GREEN = COLOURS[:3]
 GREY, LIGHT_GREY = "#bbbbbb", "#dddddd"
 # The widths, in inches, of a figure of one panel and of several.
@@ -85,6 +95,11 @@ def plain_label(label: Any, max_length: int = 28) -> str:
         text = text[: max_length - 1] + "…"
     # Matplotlib would read the text between two dollar signs as mathematics.
     return text.replace("$", r"\$")
+
+
+def axis_label(terms: Terms, quantity: str) -> str:
+    """A quantity's name and the result's unit, either of which may hold the user's own text."""
+    return plain_label(terms.with_unit(quantity), 60)
 
 
 def title(axes: Axes, text: str, width: int = 70) -> None:
@@ -159,6 +174,16 @@ def ridges(axes: Axes, rows: Sequence[ArrayLike], labels: Iterable[Any]) -> None
         axes.plot(middle, y, "o", color="white", markeredgecolor=BLUE, markersize=4.5)
     label_rows(axes, labels)
     axes.set_ylim(len(rows) - 0.6, -0.9)
+
+
+def intervals(
+    axes: Axes, middle: pd.Series, low: ArrayLike, high: ArrayLike, is_flagged: ArrayLike
+) -> None:
+    """Draw a point and an interval in a row for each label of `middle`, in red where it is flagged."""
+    colours, rows = np.where(is_flagged, RED, BLUE).tolist(), np.arange(len(middle))
+    axes.hlines(rows, low, high, colours)
+    axes.scatter(middle, rows, c=colours)
+    label_rows(axes, middle.index)
 
 
 def fan(axes: Axes, x: ArrayLike, draws: Float[np.ndarray, "draws x"]) -> None:

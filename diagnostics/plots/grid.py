@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from induct.diagnostics.plots import canvas
-from induct.diagnostics.results import as_tree, at_first_step, draws_of, labels_of
+from induct.diagnostics.results import as_tree, at_first_step, labels_of
+from induct.diagnostics.terms import Terms, shown_draws
 from induct.environments.catalogue import CATALOGUE
 from induct.environments.grids import MOVES
 from induct.environments.tabular import Environment
@@ -53,12 +54,12 @@ def plot_grid(posterior: Any, env: Environment | str, *, layer: int = 0) -> Figu
     if not len(shown):
         raise ValueError(f"This result has no state in layer {layer!r} of {grid.name}.")
 
-    cells, value = grid.cells[states[shown]], draws_of(tree, "value")[:, shown]
+    cells, value = grid.cells[states[shown]], shown_draws(tree, "value")[:, shown]
     height, width = shape = tuple(grid.cells.max(0) + 1)
     inches_high = float(np.clip(0.5 + 3.7 * height / width, 2, 6))
     figure, (left, right) = canvas.panels(2, height=inches_high)
     has_arrows = len(grid.actions) == len(MOVES)
-    title = "Mean value, and the policy" if has_arrows else "Mean value"
+    title = f"Mean {Terms.of(tree).value}" + ", and the policy" * has_arrows
     _draw_map(left, shape, cells, value.mean(0), title=title, cmap="viridis")
     _draw_map(right, shape, cells, value.std(0), title="Posterior sd", cmap="magma")
     if has_arrows:

@@ -1,27 +1,27 @@
 """How the posterior of the start value narrows as the log grows."""
 
+from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Int
 from matplotlib.figure import Figure
 
 from induct.beliefs.belief import Belief, require_log
+from induct.beliefs.evaluation import draw_values
 from induct.data import validation
 from induct.diagnostics.plots import canvas
 from induct.diagnostics.result_context import ResultContext
-from induct.inference.methods import exact_method
-from induct.inference.methods.base import EvaluationJob
-from induct.inference.query import ValueRequest
+from induct.diagnostics.results import is_debiased
+from induct.diagnostics.terms import Terms
 
 
 def plot_tightening(posterior: Any, belief: Belief, *, points: int = 8, draws: int = 400) -> Figure:
     """Plot the posterior of the start value given longer and longer beginnings of the log.
 
     It shows how fast more data narrows the answer. Each point is a fresh evaluation by the exact
-    method, drawn as a median with 50% and 90% intervals. The logging policy and the first states
-    are held at their frequencies in the whole log.
+    method, debiased if the result is, and drawn as a median with 50% and 90% intervals. The logging
+    policy and the first states are held at their frequencies in the whole log.
 
     Args:
         posterior: The result of `evaluate`, `compare` or `plan`, whose question is evaluated again.
@@ -42,20 +42,22 @@ def plot_tightening(posterior: Any, belief: Belief, *, points: int = 8, draws: i
     steps, rng = spec.encoded.steps, np.random.default_rng(spec.seed)
     n_steps = int(steps.times.sum())
     lengths, start_values = _prefix_lengths(n_steps, points), []
-    with jax.enable_x64(True):
-        request = ValueRequest(context.query(spec, as_known=True), with_q=False)
-        for length in lengths:
-            # Rows with counts are in no order of time, so a random part stands for a beginning.
-            chains = spec.encoded.with_only(
-                np.arange(n_steps) < length
-                if steps.count is None
-                else rng.binomial(steps.count, length / n_steps)
-            )
-            job = EvaluationJob(chains=chains, request=request, draws=spec.draws, seed=spec.seed)
-            start_values.append(exact_method(spec.horizon).evaluate(job).values.start_value)
+    policy = spec.encode_policy(context.policy).as_known()
+    for length in lengths:
+        # Rows with counts are in no order of time, so a random part stands for a beginning.
+        part = spec.encoded.part(
+            np.arange(n_steps) < length
+            if steps.count is None
+            else rng.binomial(steps.count, length / n_steps)
+        )
+        question = replace(spec, encoded=part, start=spec.start.as_known())
+        drawn, _ = draw_values(question, [policy], debias=is_debiased(context.tree))
+        start_values.append(drawn.values.start_value)
     figure, (axes,) = canvas.panels()
-    canvas.fan(axes, lengths, np.transpose(start_values))
-    axes.set(xscale="log", xlabel="transitions seen", ylabel="start value")
+    terms = Terms.of(context.tree)
+    canvas.fan(axes, lengths, terms.sign * np.transpose(start_values))
+    axes.set(xscale="log", xlabel="transitions seen")
+    axes.set_ylabel(canvas.axis_label(terms, terms.start_value))
     canvas.title(axes, "The posterior as the log arrives")
     return figure
 

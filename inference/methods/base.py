@@ -7,6 +7,7 @@ from jaxtyping import ArrayLike, PRNGKeyArray
 
 from induct.inference.backward import Induction
 from induct.inference.chains import PosteriorChains
+from induct.inference.debias.values import Debiaser
 from induct.inference.posterior import MDPPosterior
 from induct.inference.progress import Progress, no_progress
 from induct.inference.query import ValueDraws, ValueRequest
@@ -26,6 +27,7 @@ class EvaluationJob:
         value_model: The value prior and the link, for a method that `uses_value_model`.
         estimator: One of the method's `estimators`, or None for its default.
         on_progress: To be told of the draws as they are made.
+        debiaser: For an `exact` method, what removes the prior's pull. None for the posterior itself.
     """
 
     chains: PosteriorChains
@@ -35,6 +37,7 @@ class EvaluationJob:
     value_model: ValueModel | None = None
     estimator: str | None = None
     on_progress: Progress = no_progress
+    debiaser: Debiaser | None = None
 
 
 class Method(Protocol):

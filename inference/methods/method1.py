@@ -13,10 +13,12 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from induct.inference.backward import Induction, ParticleWeights, backward_pass, follow
 from induct.inference.chains import count_chains, map_posterior
+from induct.inference.debias.values import debiased_draws
 from induct.inference.errors import (
     MAX_RHAT,
     InferenceError,
     divergences_in,
+    effective_draws,
     require_finite,
     split_rhat,
 )
@@ -114,7 +116,9 @@ def as_value_draws(
     extra = {}
     if reference is not None:
         extra = {"reference_value": reference, "gain": values.start_value - reference}
-    return ValueDraws(values, count_chains(draws), extra, {"ess": ((), float(draws))})
+    chains = count_chains(draws)
+    ess = effective_draws(np.reshape(values.start_value, (chains, -1)))
+    return ValueDraws(values, chains, extra, {"ess": ((), ess)})
 
 
 @dataclass(frozen=True)
@@ -126,6 +130,12 @@ class ExactMethod(Method):
     exact = True
 
     def evaluate(self, job: EvaluationJob) -> ValueDraws:
+        if job.debiaser is not None:
+            return as_value_draws(
+                *debiased_draws(
+                    job.seed, job.chains, job.request, job.debiaser, job.draws, job.on_progress
+                )
+            )
         values, reference = map_posterior(
             job.seed,
             job.chains,

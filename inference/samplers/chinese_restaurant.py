@@ -146,6 +146,15 @@ def sample_table_counts(
     return tables + jnp.minimum(later_tables, n_later.astype(jnp.int32))
 
 
+def thin_tables(
+    key: PRNGKeyArray, tables: Int[Array, "items"], chance: Float[Array, "items"]
+) -> Int[Array, "items"]:
+    """Draw Binomial(tables, chance), by way of the rarer event, for which inversion is exact."""
+    rarer = jnp.minimum(chance, 1 - chance).astype(jnp.float32)
+    drawn = jnp.minimum(_sample_bernoulli_sum(key, tables * rarer, tables * rarer**2), tables)
+    return jnp.where(chance <= 0.5, drawn, tables - drawn)
+
+
 def _sample_bernoulli_sum(
     key: PRNGKeyArray, mean: Float[Array, "items"], squares: Float[Array, "items"]
 ) -> Int[Array, "items"]:

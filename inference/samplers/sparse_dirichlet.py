@@ -35,6 +35,7 @@ def draw_sparse_dirichlet(
     parent: MixtureKernel | CommonRow,
     atoms: int,
     representative: Int[Array, "outcomes"] | None = None,
+    staying: ArrayLike | None = None,
 ) -> MixtureKernel:
     """Draw each row from Dirichlet(counts + c G), once for each draw of G.
 
@@ -49,23 +50,32 @@ def draw_sparse_dirichlet(
         atoms: m, the number of atoms in a row. More follow the Dirichlet's higher moments more
             closely, and cost more time and memory.
         representative: As in `MixtureKernel`.
+        staying: If the rows are the states, a further concentration of each on itself.
     """
     count_key, mass_key, atom_key = jax.random.split(key, 3)
     n_rows, n_draws = outcomes.n_groups, parent.probability.shape[1]
     observed_mass = variates.gamma(count_key, counts[:, None], (len(counts), n_draws))
     log_atom_mass = variates.log_gamma(mass_key, concentration / atoms, (atoms, n_rows, n_draws))
+    atom = _sample_atoms(atom_key, parent, parent_of.group, atoms)
+    # k: the fraction of their mass that the atoms keep. The rest goes to the parent.
+    kept = jnp.full((atoms, 1, 1), lax.rsqrt(1 + jnp.asarray(concentration, float) / atoms))
+    if staying is not None:
+        # The state itself is one more atom, which keeps all its mass.
+        shape = (1, n_rows, n_draws)
+        log_mass = variates.log_gamma(jax.random.fold_in(mass_key, 1), staying, shape)
+        log_atom_mass = jnp.concatenate([log_atom_mass, log_mass])
+        atom = jnp.concatenate([atom, lax.broadcasted_iota(atom.dtype, shape, 1)])
+        kept = jnp.concatenate([kept, jnp.ones((1, 1, 1))])
     # Small concentrations underflow, so a row with no counts is scaled by its largest atom.
     has_counts = outcomes.sum(counts)[:, None] > 0
     atom_mass = jnp.exp(log_atom_mass - jnp.where(has_counts, 0, log_atom_mass.max(0)))
     normaliser = lax.optimization_barrier(1 / sum(atom_mass, start=outcomes.sum(observed_mass)))
-    # k: the fraction of their mass that the atoms keep. The rest goes to the parent.
-    kept = lax.rsqrt(1 + jnp.asarray(concentration, float) / atoms)
     kernel = MixtureKernel(
         outcomes=outcomes,
         successor=successor,
-        atom=_sample_atoms(atom_key, parent, parent_of.group, atoms),
+        atom=atom,
         probability=observed_mass * outcomes.broadcast(normaliser),
-        share=(1 - kept) * atom_mass.sum(0) * normaliser,
+        share=sum((1 - kept) * atom_mass) * normaliser,
         atom_probability=kept * atom_mass * normaliser,
         parent_of=parent_of,
         parent=parent,

@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 
 from induct.inference.backward import Stage, backward_pass, follow
 from induct.inference.chains import concatenate_draws
-from induct.inference.errors import require_finite
+from induct.inference.errors import effective_draws, require_finite
 from induct.inference.parallel import in_threads
 from induct.inference.progress import Progress, no_progress
 from induct.inference.query import PolicyValues, Query, ValueDraws, Variable
@@ -111,7 +111,7 @@ def finite_horizon_draws(
     require_possible(stage_ess)
     require_finite(values.draws.value)
     diagnostics: dict[str, Variable] = {
-        "ess": ((), float(draws)),
+        "ess": ((), effective_draws(np.reshape(values.draws.start_value, (len(targets), -1)))),
         "stage_ess": (("step",), stage_ess.mean(1)),
         "candidates": ((), len(first_stage.log_weights)),
         "tempered": ((), int(tempered)),

@@ -41,6 +41,17 @@ def sum_last_axis(values: Float[Array, "... terms"]) -> Float[Array, "..."]:
     return functools.reduce(operator.add, (values[..., k] for k in range(values.shape[-1])))
 
 
+def sum_over_states(values: Float[Array, "states draws"]) -> Float[Array, "draws"]:
+    """The sum over the first axis, as a product with ones where it is large.
+
+    XLA gives a large sum to a library that allocates at every call. In a long loop, glibc does not
+    reuse that memory, and the process grows by gigabytes.
+    """
+    if values.shape[1] == 1 or len(values) <= MAX_UNROLLED_REDUCTION:
+        return values.sum(0)
+    return contract("s,sd->d", jnp.ones(len(values), values.dtype), values)
+
+
 def max_last_axis(values: Float[Array, "... terms"]) -> Float[Array, "..."]:
     """The maximum over the last axis, written out if it is short, as in `sum_last_axis`."""
     if values.shape[-1] > MAX_UNROLLED_REDUCTION:

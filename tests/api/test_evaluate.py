@@ -43,7 +43,7 @@ def test_one_state_one_action_and_equal_rewards(rewards):
         ii.read_log(state=[0] * len(rewards), next_state=[0] * len(rewards), reward=rewards)
     )
     draws = ii.evaluate(belief, discount=0.5).posterior["start_value"]
-    assert draws.quantile(0.1) < 2 * rewards[0] < draws.quantile(0.9)
+    assert draws.quantile(0.1) <= 2 * rewards[0] < draws.quantile(0.9)
     assert draws.std() < (5 if len(rewards) == 1 else 0.3)
 
 

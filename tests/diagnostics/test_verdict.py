@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 import induct as ii
@@ -5,9 +7,31 @@ import induct as ii
 
 def test_the_verdict(exact, printed, belief):
     sound = ii.diagnose(exact, belief)
-    assert sound.passed and "None of these checks found a problem" in repr(sound)
+    assert sound.passed and list(sound.not_run) == ["model-free"]
+    assert "20 episodes" in sound["model-free"].sentence
     assert {"prior share", "posterior predictive", "Markov", "uncertainty"} < set(sound.findings)
     assert ii.diagnose(printed, belief).failed == ii.diagnose(printed).failed == ["method"]
+
+
+def test_checks_that_were_not_run_are_listed_and_give_no_all_clear(exact, tmp_path):
+    verdict = ii.diagnose(exact)
+    assert {"prior pull", "backtest", "model-free", "Markov"} < set(verdict.not_run)
+    ii.report(exact, tmp_path / "page.html")
+    for text in (repr(verdict), verdict._repr_html_(), (tmp_path / "page.html").read_text("utf-8")):
+        assert "None of these checks" not in text and "checks are incomplete" in text
+        assert all(f"[not run] {name}:" in text for name in verdict.not_run)
+
+
+def test_a_belief_of_another_log_or_prior_is_refused(exact, belief, tmp_path):
+    other_rewards = ii.fit(replace(belief.log, reward=belief.log.reward + 1), "paper")
+    other_prior = ii.fit(belief.log, belief.prior.replace(transitions=ii.priors.Dirichlet(0.6)))
+    for other, message in ((other_rewards, "logs differ"), (other_prior, "priors differ")):
+        for check in (ii.check_method, ii.diagnose):
+            with pytest.raises(ValueError, match=message):
+                check(exact, other)
+    ii.save(belief, tmp_path / "belief.nc")
+    ii.save(exact, tmp_path / "result.nc")
+    assert ii.check_method(ii.load(tmp_path / "result.nc"), ii.load(tmp_path / "belief.nc")).passed
 
 
 def test_mistakes_are_named(exact, belief):

@@ -15,10 +15,12 @@ def test_the_hierarchy(density, open_ended):
     learned = {"row_concentration": 1.7, "state_concentration": 4.0}
     if open_ended:
         learned["overall_concentration"] = 2.5
+    stickiness = {} if open_ended else {"stickiness": 0.3}
+    base = stickiness.get("stickiness", 0) * (np.eye(3) - overall) + overall
     expected = (
         stats.lognorm.logpdf(list(learned.values()), s=2).sum()
         + stats.dirichlet.logpdf(overall, [learned.get("overall_concentration", 1) / 3] * 3)
-        + sum(stats.dirichlet.logpdf(row, 4.0 * overall) for row in by_state)
+        + sum(map(stats.dirichlet.logpdf, by_state, 4.0 * base))
         + sum(stats.dirichlet.logpdf(rows[s, a], 1.7 * by_state[s]) for s, a in np.ndindex(3, 2))
     )
     found, _ = density(
@@ -26,7 +28,7 @@ def test_the_hierarchy(density, open_ended):
         overall_successors=overall,
         state_successors=by_state,
         transition=rows,
-        **learned,
+        **learned | stickiness,
     )
     assert found == pytest.approx(expected)
 

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from statistics_checks import assert_mean, assert_same_moments
+from oracles import tasks
+from statistics_checks import assert_same_moments
 
 import induct as ii
 from induct.diagnostics.estimate import Estimate
@@ -81,18 +82,45 @@ def test_rare_large_rewards_are_not_discounted_as_outliers():
     assert 0.75 < value.sd / plain.sd < 1.4
 
 
-def test_each_action_keeps_its_own_noise():
-    """A mean's variance is its outcome's noise over n. That noise is the outcome's own scatter,
-    pooled with 2 observations of the common noise.
-    """
+@pytest.mark.parametrize("debias", [False, True])
+def test_each_action_keeps_its_own_noise(debias):
     rng, n = np.random.default_rng(0), 200
     action = np.arange(2 * n) % 2
-    # With means this far apart, the prior on the effects moves a variance by under 1%.
-    reward = rng.normal(200 * action, np.where(action, 10, 1))
+    reward = rng.normal(200 * action, np.where(action, 100, 0.1))
     log = ii.read_log(state=0 * action, action=action, next_state=0 * action, reward=reward)
-    scatter = n * reward.reshape(n, 2).var(0)
-    # The common noise has the spread of all rewards as one more observation.
-    common = (scatter.sum() + reward.var()) / (2 * (n - 1) + 1)
-    own = (2 * common + scatter) / (2 + n - 1)
-    q = ii.evaluate(ii.fit(log), discount=1e-6, draws=20_000).posterior["q"].values.reshape(-1, 2)
-    assert_mean((q - q.mean(0)) ** 2, own / n)
+    posterior = ii.evaluate(ii.fit(log), discount=1e-9, draws=4000, debias=debias).posterior
+    # The sd of 4,000 draws is known to 1.1%, and the pooling may add as much.
+    standard_error = reward.reshape(n, 2).std(0, ddof=1) / np.sqrt(n)
+    np.testing.assert_allclose(posterior["q"].values.reshape(-1, 2).std(0), standard_error, 0.06)
+
+
+def test_groups_that_never_mix_do_not_leak_into_each_other():
+    task = tasks.two_groups()
+    belief = ii.fit(task.simulate(np.random.default_rng(0), 20))
+    for debias in (False, True):
+        posterior = ii.evaluate(belief, "uniform", discount=0.99, start=0, debias=debias).posterior
+        value = Estimate.of_draws(posterior["start_value"])
+        assert value.sd < 0.5 and abs(value.mean - task.value(task.logging)[0]) < 4 * value.sd
+
+
+@pytest.mark.parametrize("penalty", [-1e4, pytest.param(-1e6, marks=pytest.mark.slow)])
+def test_a_huge_penalty_does_not_blur_the_other_actions(penalty):
+    task = tasks.unequal_actions((1, 2, penalty), 0.1)
+    belief = ii.fit(task.simulate(np.random.default_rng(0), 1, 900))
+    for debias in (False, True):
+        gain = ii.compare(belief, [1] * 3, [0] * 3, discount=0.9, debias=debias).posterior["gain"]
+        # The standard error is 10 × 0.1 × sqrt(2 / 300).
+        assert 0.06 < gain.std() < 0.12 and abs(gain.mean() - 10) < 0.33
+    if penalty == -1e6:
+        assert ii.plan(belief, discount=0.9, objective="mean").policy["action"].tolist() == [1] * 3
+
+
+@pytest.mark.slow
+def test_a_reward_at_the_end_is_not_pooled_with_the_steps_before():
+    """Episodes that end in one state, and are paid 1 or 0 there, on hundreds of sparse states."""
+    env = ii.environment("icu-sepsis")
+    task = tasks.of_environment(env, ii.environments.clinicians(), 1)
+    log = task.simulate(np.random.default_rng(0), 1000)
+    draws = ii.evaluate(ii.fit(log), discount=1, debias=False, draws=128).posterior["start_value"]
+    plain = Estimate.of_mean(log.groupby("episode").reward.sum())
+    assert abs(draws.mean() - plain.mean) < 3 * plain.sd

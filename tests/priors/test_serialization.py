@@ -35,3 +35,21 @@ def test_a_structure_in_numpy_and_pandas_types_is_read_back(tmp_path, start):
     opened = ii.load(tmp_path / "b.nc")
     assert opened.prior.structure.start == {0: 0.25, 1: 0.75}
     assert opened.allowed.tolist() == [[True, False], [True, True]]
+
+
+def test_a_prior_keeps_its_checksum_through_a_file(tmp_path):
+    log = {"state": list("aab"), "action": list("xyx"), "next_state": list("aba")}
+    table = pd.DataFrame({"state": list("aabb"), "action": list("xyxy"), "reward": [1.0, 2, 3, 4]})
+    checksums = set()
+    for rewards in (
+        lambda state, action: 1.0,
+        np.ones((2, 2)),
+        np.eye(2),
+        table,
+        table.assign(reward=0),
+    ):
+        belief = ii.fit(log, ii.priors.Prior(rewards=ii.priors.KnownRewards(rewards)))
+        belief.save(tmp_path / "belief.nc")
+        assert ii.load(tmp_path / "belief.nc").checksums == belief.checksums
+        checksums.add(belief.checksums["prior_checksum"])
+    assert len(checksums) == 5

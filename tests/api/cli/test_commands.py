@@ -3,7 +3,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
+from oracles import tasks
 
 import induct as ii
 from induct.cli import main
@@ -52,6 +55,11 @@ def test_run(folder):
         ("evaluate log.csv --discount 0.9 --column reward", "ROLE=NAME"),
         ("evaluate log.csv --discount 0.9 --out log.csv", "would be overwritten"),
         ("evaluate log.csv --discount 0.9 --out log.csv/p.nc", "Cannot write"),
+        ("evaluate log.csv --discount 0.9 --report page.txt", "End the name with .html"),
+        (
+            "compare log.csv --discount 0.9 --policy uniform --reference r.nc --out r.nc",
+            "is an input",
+        ),
         ("run nchian --steps 10", "Did you mean 'nchain'"),
         ("run CartPole-v1 --steps 10", "must be Discrete"),
         ("run nchain --steps 10 --agent pslr", "Did you mean 'psrl'"),
@@ -121,3 +129,28 @@ def test_a_plan_is_not_saved_over_its_log(folder):
     with pytest.raises(ValueError, match=r"actions\.csv is an input"):
         best.save(folder)
     assert [path.read_text() for path in folder.iterdir()] == [text]
+
+
+@pytest.mark.slow
+def test_compare_with_names_costs_and_a_report(folder, capsys):
+    log = tasks.trial(6).simulate(np.random.default_rng(0), 300).rename(columns={"reward": "cost"})
+    log.to_csv("trial.csv", index=False)
+    for arm in (0, 1):
+        pd.DataFrame({"state": log.state.unique(), "action": arm}).to_csv(
+            f"arm{arm}.csv", index=False
+        )
+    command = (
+        "compare trial.csv --discount 1 --policy arm0.csv --reference arm1.csv --out p.nc".split()
+    )
+    command += ["--name", "<i>usual", "--reference-name", "new", "--unit", "$^$"]
+    assert main(command) == 0
+    printed, posterior = capsys.readouterr().out, ii.load("p.nc").posterior
+    assert f"Expected cost: {-float(posterior['start_value'].mean()):.4f}" in printed
+    assert f"Saving over it: {float(posterior['gain'].mean()):.4f}" in printed
+    assert "Policy new: 1." in printed and "With no model, the expected cost is 1." in printed
+    assert main([*command, "--report", "r.html"]) == 0
+    page = (folder / "r.html").read_text("utf-8")
+    assert "&lt;i&gt;usual&#34; costs 1." in page and "<i>" not in page and "not run]" not in page
+    assert all(f"] {name}:" in page for name in ("prior pull", "backtest", "model-free", "Markov"))
+    assert main("plan trial.csv --discount 1 --report plan.html".split()) == 0
+    assert "] backtest:" in (folder / "plan.html").read_text("utf-8")

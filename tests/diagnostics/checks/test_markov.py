@@ -21,3 +21,9 @@ def test_a_log_whose_environment_changes_drifts():
 @pytest.mark.slow
 def test_a_sparse_log_with_self_loops_is_markov(sepsis):
     assert ii.check_markov(sepsis).passed
+
+
+def test_a_trial_needs_the_time_in_its_state(trial):
+    assert ii.check_markov(trial).passed
+    timeless = trial.assign(state=trial.state % 2, next_state=trial.next_state % 2)
+    assert ii.check_markov(timeless).table.loc["next state from the time in the episode", "misfit"]

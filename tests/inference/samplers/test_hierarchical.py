@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpyro import handlers
+from numpyro.distributions import DirichletMultinomial
 from scipy import special
 from statistics_checks import assert_mean, assert_same_moments
 
@@ -15,7 +16,6 @@ from induct.mdp.space import Space
 from induct.mdp.stats import SufficientStats, Transitions
 from induct.mdp.steps import Steps
 from induct.mdp.tabulate import tabulate
-from induct.models.likelihoods import transition_log_likelihood
 from induct.models.rewards import RewardUnits
 
 KEY = jax.random.key(0)
@@ -33,7 +33,7 @@ def test_gibbs_and_sparse_draws_agree_with_importance_sampling_of_the_numpyro_mo
     units = RewardUnits(*jnp.array([0.5, 1.2, 0.6]))
     prior = ProductPrior(
         HierarchicalTransitionSampler(1 if online else 4, online),
-        HierarchicalRewardSampler(units, own_noise=False),
+        HierarchicalRewardSampler(units),
     )
     stats = tabulate(SPACE, Steps(2 * STATE + ACTION, AFTER, REWARD))
     if online:
@@ -41,17 +41,19 @@ def test_gibbs_and_sparse_draws_agree_with_importance_sampling_of_the_numpyro_mo
             SPACE, Transitions(STATE, ACTION, REWARD, AFTER, np.ones(6, np.int32))
         )
 
-    def weighted(key):
-        with handlers.seed(rng_seed=key):
-            transition, rewards = prior.transitions.model(SPACE), prior.rewards.model(SPACE)
-        return (
-            transition,
-            transition_log_likelihood(transition, stats).sum(),
-            rewards.mean,
-            rewards.log_likelihood(stats).sum(),
-        )
+    counts = np.zeros((3, 2, 3))
+    np.add.at(counts, (STATE, ACTION, AFTER), 1)
 
-    P, P_weight, R, R_weight = jax.jit(jax.vmap(weighted))(jax.random.split(KEY, 40_000))
+    def weighted(key):
+        with handlers.trace() as sites, handlers.seed(rng_seed=key):
+            _, rewards = prior.transitions.model(SPACE), prior.rewards.model(SPACE)
+        # The rows are integrated out, which leaves far more even weights.
+        alpha = sites["transition"]["fn"].base_dist.concentration
+        evidence = DirichletMultinomial(alpha, counts.sum(-1).astype(int)).log_prob(counts).sum()
+        rows = jax.random.dirichlet(jax.random.fold_in(key, 1), alpha + counts)
+        return rows, evidence, rewards.mean, rewards.log_likelihood(stats).sum()
+
+    P, P_weight, R, R_weight = jax.jit(jax.vmap(weighted))(jax.random.split(KEY, 250_000))
     rng = np.random.default_rng(0)
     P, R = (
         np.asarray(x)[rng.choice(len(w), 2000, p=special.softmax(w))]
@@ -72,9 +74,10 @@ def test_gibbs_and_sparse_draws_agree_with_importance_sampling_of_the_numpyro_mo
     transition, expected, reward = (np.asarray(x)[200:] for x in run())
     np.testing.assert_allclose(transition.sum(-1), 1)
     np.testing.assert_allclose(transition @ [1, -2, 4], expected, atol=1e-9)
-    assert_same_moments(transition, P.reshape(-1, 6, 3))
+    # The weights are worth about 700 draws, so only a part of the resample is near independent.
+    assert_same_moments(transition, P[:320].reshape(-1, 6, 3))
     # Differences between actions show what their rows share.
-    assert_same_moments(np.diff(expected.reshape(-1, 3, 2)), np.diff(P @ [1, -2, 4]))
+    assert_same_moments(np.diff(expected.reshape(-1, 3, 2)), np.diff(P[:320] @ [1, -2, 4]))
     true_reward = (P * R).sum(-1).reshape(-1, 6)
     assert_mean(reward[:2000] - true_reward, 0)
     # Unseen successors are lumped, which may overstate the variance, by less than w's share of it.
