@@ -11,8 +11,7 @@ STAMP := $(shell echo $(SOURCES) | cksum | cut -d' ' -f1)
 
 demo: $(VENV)/$(STAMP).user
 	$(BIN)/induct simulate nchain --policy uniform --steps 2000 --out out/log.csv
-	$(BIN)/induct evaluate out/log.csv --discount 0.99 --out out/value.nc --plot out/value.png
-	$(BIN)/induct report out/value.nc --out out/report.html
+	$(BIN)/induct evaluate out/log.csv --discount 0.99 --out out/value.nc --plot out/value.png --report out/report.html
 
 test: $(VENV)/$(STAMP).dev
 	$(BIN)/pytest -q -n 2 --dist loadfile

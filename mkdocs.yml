@@ -16,6 +16,7 @@ nav:
       - logs.md
       - files.md
       - methods.md
+      - debiasing.md
       - planning.md
       - priors.md
       - value-priors.md

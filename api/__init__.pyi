@@ -17,6 +17,7 @@ from .agents.objectives import CVaR as CVaR
 from .agents.objectives import Mean as Mean
 from .agents.objectives import Optimism as Optimism
 from .agents.objectives import Quantile as Quantile
+from .agents.offline.safe import Safe as Safe
 from .beliefs.belief import Belief as Belief
 from .data.log import Log as Log
 from .data.reading import read_log as read_log

@@ -15,6 +15,7 @@ def evaluate(
     discount: float,
     horizon: int | None = None,
     start: Any = None,
+    otherwise: str | None = None,
     method: str | None = None,
     estimator: str | None = None,
     debias: bool | None = None,
@@ -40,6 +41,8 @@ def evaluate(
         horizon: The number of rewards in the sum. By default there is no end.
         start: The state for `start_value`, or a mapping from states to probabilities. By default
             the prior's declared start, or else the log's first states.
+        otherwise: What the policy does in the states that it leaves out, or for which it gives None:
+            "logged" or "uniform". By default it must cover every state in which the log acted.
         method: With a horizon "1", "2", "3", "1-paper" or "mean-field". Without, "1b", "2b" or "3b".
         estimator: For Methods 2, 3, 2b and 3b: "auto", "importance", "smc" or "printed". The
             default, "auto", turns to SMC where the importance weights are thin.
@@ -68,6 +71,7 @@ def evaluate(
         method=method,
         estimator=estimator,
         debias=debias,
+        otherwise=otherwise,
         discount=discount,
         horizon=horizon,
         start=start,
@@ -87,6 +91,7 @@ def compare(
     discount: float,
     horizon: int | None = None,
     start: Any = None,
+    otherwise: str | None = None,
     debias: bool | None = None,
     draws: int | None = None,
     name: str | None = None,
@@ -108,6 +113,7 @@ def compare(
         discount: As for `evaluate`.
         horizon: As for `evaluate`.
         start: As for `evaluate`.
+        otherwise: As for `evaluate`, for both policies.
         debias: As for `evaluate`.
         draws: As for `evaluate`.
         name: As for `evaluate`.
@@ -127,6 +133,7 @@ def compare(
         policies,
         **question,
         debias=debias,
+        otherwise=otherwise,
         draws=draws,
         names={"name": name, "reference_name": reference_name, "unit": unit},
         seed=seed,

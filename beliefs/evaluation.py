@@ -1,7 +1,7 @@
 """Running a method on a question about a belief. The verbs and the checks both evaluate through this."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from induct.beliefs.export import export_result, wording
 from induct.beliefs.reachability import RARE_EXIT, Reachability
 from induct.beliefs.spec import EvaluationSpec
 from induct.data import validation
+from induct.inference.debias.bounds import clipped, value_bounds
 from induct.inference.debias.values import Debiaser
 from induct.inference.errors import require_no_endless_draw
 from induct.inference.methods import METHODS, exact_method, method_names
@@ -77,10 +78,12 @@ def draw_values(
     method: Method | None = None,
     estimator: str | None = None,
     on_progress: Progress = no_progress,
+    adjust: Callable[[ValueDraws, Rows], ValueDraws] | None = None,
 ) -> tuple[ValueDraws, Rows]:
     """The values of an encoded policy and of any reference policy, and the rows that Q is on.
 
-    The method is the exact one unless it is given.
+    The method is the exact one unless it is given. `adjust` is applied before debiased draws are
+    kept within the range that the rewards allow.
     """
     method, encoded = method or exact_method(spec.horizon), spec.encoded
     never_stops = spec.discount == 1 and spec.horizon is None
@@ -99,7 +102,13 @@ def draw_values(
         )
         draws = method.evaluate(job)
     if spec.discount == 1 and never_stops and not debias:
-        require_no_endless_draw(draws.values.value)
+        require_no_endless_draw(np.asarray(draws.values.value))
+    if adjust is not None:
+        draws = adjust(draws, rows)
+    if debias and encoded.prior.known_rewards is None:
+        draws = clipped(
+            draws, *value_bounds(encoded.space, encoded.steps, spec.discount, spec.horizon)
+        )
     return draws, rows
 
 
@@ -110,6 +119,7 @@ def evaluate_policies(
     method: str | None = None,
     estimator: str | None = None,
     debias: bool | None = None,
+    otherwise: str | None = None,
     names: Mapping[str, Any] | None = None,
     progress: bool = False,
     **question: Any,
@@ -122,6 +132,7 @@ def evaluate_policies(
         method: The name of a method, or None for the exact one.
         estimator: One of the method's estimators, or None for its default.
         debias: Whether to remove the prior's pull, or None for the default.
+        otherwise: What the policies do in the states that they leave out.
         names: The keywords of `wording`.
         progress: Whether to show a progress bar.
         **question: The keywords of `EvaluationSpec.of`.
@@ -135,9 +146,11 @@ def evaluate_policies(
     debias = choose_debias(debias, belief, chosen)
     settings: dict[str, Any] = {role: _describe(policy) for role, policy in policies.items()}
     settings |= {"method": chosen.name, "debias": debias, **wording(belief, **(names or {}))}
+    if otherwise is not None:
+        settings["otherwise"] = otherwise
     if "reference" not in policies:
         settings["estimator"] = estimator
-    encoded = list(map(spec.encode_policy, policies.values()))
+    encoded = [spec.encode_policy(policy, otherwise) for policy in policies.values()]
     if chosen.max_outcomes is not None:
         require_dense_fits(spec.encoded.context, f"Method {chosen.name}", chosen.max_outcomes)
     with progress_bar(spec.draws, " draws", progress) as advance:

@@ -9,6 +9,7 @@ from jaxtyping import ArrayLike, Float
 
 from induct.beliefs.belief import Belief
 from induct.beliefs.reachability import Reachability
+from induct.beliefs.sequences import new_sequence_share
 from induct.beliefs.spec import EvaluationSpec
 from induct.data import validation
 from induct.data.netcdf import result_attributes
@@ -65,6 +66,8 @@ def export_result(
     for name, policy in zip(("untried_share", "reference_untried_share"), policies, strict=False):
         reachability = Reachability.of(spec.encoded, policy.mean.mean(0))
         tree.attrs[name] = reachability.untried_share(spec.start.mean, spec.discount, spec.horizon)
+        if policy is policies[0]:
+            tree.attrs["new_sequence_share"] = new_sequence_share(spec, policy, reachability)
     if n_steps := spec.encoded.steps.times.sum():
         # If one of n + k exchangeable steps has a rare outcome, it is among the last k with this chance.
         tree.attrs["unseen_share"] = float(spec.look_ahead / (spec.look_ahead + n_steps))

@@ -80,7 +80,7 @@ class Reachability:
         A brief loop counts as such a pair, since the prior decides when it is left.
         """
         unknown = self.untried if self.complete else np.maximum(self.untried, self.brief_loops())
-        return self._chance_of(unknown, start, discount, horizon)
+        return self.chance_of(unknown, start, discount, horizon)
 
     def require_ending(self, start: Float[np.ndarray, "states"]) -> None:
         """Raise `ValueError` if the policy can go on for ever, so that it has no value at discount 1."""
@@ -95,7 +95,7 @@ class Reachability:
         steps = self._steps_in_loops(NEGLIGIBLE_EXIT)
         if not (closed := steps > 0).any():
             return
-        if not self.complete and self._chance_of(closed * 1.0, start, 1, None) <= USUAL_LOOP:
+        if not self.complete and self.chance_of(closed * 1.0, start, 1, None) <= USUAL_LOOP:
             closed &= (steps >= BRIEF_LOOP_STEPS) | (
                 self._share_that_loops(closed) ** steps < BY_CHANCE
             )
@@ -108,7 +108,7 @@ class Reachability:
                 f"From {states} the policy never ends: {source} no way out of that loop, {remedy}"
             )
 
-    def _chance_of(
+    def chance_of(
         self,
         event: Float[np.ndarray, "states"],
         start: Float[np.ndarray, "states"],
@@ -116,10 +116,12 @@ class Reachability:
         steps: int | None,
     ) -> float:
         """The discounted chance that `event`, which has this chance in each state, ever happens."""
+        # The chain has no mass on untried pairs, so only the rest of the event is taken from it.
+        staying = np.minimum((1 - event) / (1 - self.untried).clip(1e-300), 1)
         here, chance = start, 0.0
         for _ in range(min(steps or MAX_STEPS_FOLLOWED, MAX_STEPS_FOLLOWED) if event.any() else 0):
             chance += here @ event
-            here = discount * (here * (event < 1)) @ self.chain
+            here = discount * (here * staying) @ self.chain
             if here.sum() < NEGLIGIBLE_MASS:
                 break
         return float(chance)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -128,8 +128,10 @@ class EvaluationSpec:
             )
         return self.belief.prior.build_value_model(self.encoded.context)
 
-    def encode_policy(self, policy: Any) -> Proportions:
+    def encode_policy(self, policy: Any, otherwise: Any = None) -> Proportions:
         """A policy in any form that users give, by step, state and action.
+
+        `otherwise` is "logged" or "uniform" for the states that it leaves out, or None.
 
         Raises:
             ValueError: If it is no policy, or has no value because it never ends at discount 1.
@@ -141,7 +143,7 @@ class EvaluationSpec:
                     "A known model has no logged policy. Give the policy to evaluate (--policy), or 'uniform'."
                 )
             policy, is_logged = "uniform", False
-        encoded = self._logging_policy() if is_logged else self._given_policy(policy)
+        encoded = self._logging_policy() if is_logged else self._given_policy(policy, otherwise)
         if self.discount == 1 and self.horizon is None:
             Reachability.of(self.encoded, encoded.mean[0]).require_ending(self.start.mean)
         return encoded
@@ -152,22 +154,30 @@ class EvaluationSpec:
         counts = np.where(counts.any(1, keepdims=True), counts, self.allowed)
         return Proportions(counts[None].astype(float), are_counts=True)
 
-    def _given_policy(self, policy: Any) -> Proportions:
+    def _given_policy(self, policy: Any, otherwise: Any) -> Proportions:
         belief, n_labels = self.belief, len(self.belief.states)
-        required = np.asarray(
+        required: Any = np.asarray(
             self.allowed[:n_labels].any(1) if belief.log.is_model else self.visits[:n_labels].any(1)
         )
+        if otherwise is not None:
+            validation.one_of("otherwise", otherwise, ("logged", "uniform"))
+            if otherwise == "logged" and belief.log.is_model:
+                raise ValueError("A known model has no logged policy. Use otherwise='uniform'.")
+            required = None if otherwise == "logged" else np.zeros_like(required)
         array = read_policy(policy, belief.states, belief.actions, belief.allowed, required)
         if len(array) > 1 and len(array) != self.horizon:
             raise ValueError(
                 f"The policy has {len(array)} steps, so it needs horizon={len(array)}."
             )
-        return Proportions(np.pad(array, ((0, 0), (0, len(self.allowed) - n_labels), (0, 0))))
+        array = np.pad(array, ((0, 0), (0, len(self.allowed) - n_labels), (0, 0)))
+        return (
+            replace(self._logging_policy(), given=array) if required is None else Proportions(array)
+        )
 
     def rows(self, *policies: Proportions) -> Rows:
         """The rows to draw for these policies: those that they use, or all if Q is wanted."""
         allowed, encoded = self.allowed, self.encoded
-        used = allowed if self.with_q else np.any([policy.values.any(0) for policy in policies], 0)
+        used = allowed if self.with_q else np.any([policy.mean.any(0) for policy in policies], 0)
         if used.sum() > MOST_ROWS_USED * allowed.sum() and used.size <= FEW_PAIRS:
             return Rows.all(encoded.space, encoded.stats)
         return Rows.where(used, encoded.stats)

@@ -30,7 +30,7 @@ def read_policy(
     states: Labels,
     actions: Labels,
     allowed: Bool[np.ndarray, "states actions"],
-    required: Bool[np.ndarray, "states"],
+    required: Bool[np.ndarray, "states"] | None,
 ) -> PolicyArray:
     """The probability of each action by step and state. A stationary policy has one step.
 
@@ -42,7 +42,7 @@ def read_policy(
         actions: The labels of the actions.
         allowed: The actions that the policy may take.
         required: The states that it must cover. Any other may be left out, and then takes its
-            allowed actions uniformly.
+            allowed actions uniformly. With None, any state may be left out, and has only zeros.
 
     Raises:
         ValueError: If it names an unknown label, takes an action that is not allowed, leaves out
@@ -52,9 +52,11 @@ def read_policy(
         return uniform_over(allowed)[None]
     acting = np.asarray(allowed.any(1))
     given = np.where(acting[:, None], _as_array(policy, states, actions, acting), 0)
-    _require_valid(given, states, actions, allowed, required & acting)
-    total = given.sum(-1)[..., None]
-    return np.where(total > 0, given / np.where(total > 0, total, 1), uniform_over(allowed))
+    _require_valid(
+        given, states, actions, allowed, acting & (False if required is None else required)
+    )
+    total, left_out = given.sum(-1)[..., None], 0 if required is None else uniform_over(allowed)
+    return np.where(total > 0, given / np.where(total > 0, total, 1), left_out)
 
 
 def _require_valid(
@@ -75,7 +77,10 @@ def _require_valid(
         raise ValueError(f"The policy takes action {actions[a]!r}, not allowed in {place(t, s)}.")
     total = given.sum(-1)
     for t, s in np.argwhere((total == 0) & required)[:1].tolist():
-        raise ValueError(f"The policy has no action for {place(t, s)}: its probabilities sum to 0.")
+        raise ValueError(
+            f"The policy has no action for {place(t, s)}: its probabilities sum to 0. "
+            "To act as the log did wherever it has none, pass otherwise='logged' (--otherwise logged)."
+        )
     for t, s in np.argwhere((total > 0) & (abs(total - 1) > validation.SUM_TOLERANCE))[:1].tolist():
         raise ValueError(
             f"The policy's probabilities in {place(t, s)} sum to {total[t, s]:.6g}, not to 1."
@@ -113,6 +118,8 @@ def _has_states_as_index(frame: pd.DataFrame, actions: Labels) -> bool:
 def _from_mapping(policy: Any, states: Labels, actions: Labels) -> PolicyArray:
     array = np.zeros((1, len(states), len(actions)))
     for state, choice in policy.items():
+        if choice is None and choice not in actions:
+            continue
         for action, chance in choice.items() if isinstance(choice, Mapping) else [(choice, 1)]:
             at = 0, states.position(state, _WHERE), actions.position(action, _WHERE)
             array[at] += validation.finite(f"The probability of {action!r} in {state!r}", chance)

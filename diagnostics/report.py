@@ -19,6 +19,7 @@ from induct.beliefs.belief import Belief
 from induct.diagnostics.estimate import Estimate
 from induct.diagnostics.findings import Verdict, html_table
 from induct.diagnostics.model_free import ESTIMATORS
+from induct.diagnostics.plan_tables import changes_table
 from induct.diagnostics.plots.actions import plot_best_action, plot_q
 from induct.diagnostics.plots.canvas import to_png
 from induct.diagnostics.plots.learning import plot_learning
@@ -48,6 +49,7 @@ def posterior_page(tree: xr.DataTree, verdict: Verdict) -> str:
         title="A plan from a log" if is_plan(tree) else f"The {Terms.of(tree).value} of a policy",
         numbers=_headline_numbers(tree, verdict),
         verdict=verdict,
+        lead=[_changes_section(tree)] if is_plan(tree) else [],
         sections=_posterior_sections(tree),
         settings=_settings(tree),
     )
@@ -110,6 +112,28 @@ def _headline_numbers(tree: xr.DataTree, verdict: Verdict) -> list[tuple[str, Es
     return [(terms.with_unit(title), number) for title, number in numbers]
 
 
+def _changes_section(tree: xr.DataTree) -> Section:
+    changes, gain = changes_table(tree), Terms.of(tree).gain
+    if changes.empty:
+        return Section("What changes", "Nothing: the plan keeps to current practice.")
+    text = (
+        f"The plan departs from the {tree.attrs['reference']} policy in {len(changes):,} places. Each row "
+        f"names the action that it takes more often, and that state's part of the {gain}."
+    )
+    if len(changes) > MAX_TABLE_ROWS:
+        text += f" These are the {MAX_TABLE_ROWS} largest."
+    titles = {
+        "instead_of": "instead of",
+        "action": "take",
+        "logged_probability": "share now",
+        "probability": "planned share",
+        "visits": "times tried",
+        "expected_gain": f"expected {gain}",
+        "probability_gain": f"chance of a {gain}",
+    }
+    return Section("What changes", text, table=changes.rename(columns=titles))
+
+
 def _posterior_sections(tree: xr.DataTree) -> list[Section]:
     has_stages, has_q = "stages" in tree, "q" in tree["posterior"]
     table_note = ""
@@ -155,8 +179,9 @@ def _render(
     verdict: Verdict | None,
     sections: Iterable[Section],
     settings: Mapping[str, Any],
+    lead: Iterable[Section] = (),
 ) -> str:
-    """Fill in the template, which shows these in order. All text is escaped, and figures are inlined."""
+    """Fill in the template, with `lead` before the checks. All text is escaped, and figures are inlined."""
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -165,5 +190,5 @@ def _render(
     template = files("induct.diagnostics").joinpath("report.html").read_text(encoding="utf-8")
     shown = {name: _format_setting(value) for name, value in settings.items() if value is not None}
     return environment.from_string(template).render(
-        title=title, numbers=numbers, verdict=verdict, sections=sections, settings=shown
+        title=title, numbers=numbers, verdict=verdict, lead=lead, sections=sections, settings=shown
     )

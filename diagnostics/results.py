@@ -94,7 +94,7 @@ def probability_best(result: Any) -> pd.DataFrame:
 
     Returns:
         A row for each state that is not terminal, and a column for each action. An action that is
-            not allowed, or that the plan could not choose, has NaN.
+            not allowed, or that the plan could not choose, has NaN. So has a plan's only candidate.
 
     Raises:
         ValueError: If the result is no plan and has no draws of `q`.

@@ -62,8 +62,7 @@ def _cautions(posterior: xr.DataTree) -> list[str]:
         for role, share in untried_shares(posterior).items()
         if share >= MAX_UNTRIED_SHARE
     ]
-    if caution := short_log_caution(posterior):
-        lines.append(caution)
+    lines += filter(None, [new_sequence_caution(posterior), short_log_caution(posterior)])
     if "sd_ratio" in posterior["weights"]:
         lines.append(f"The sd is {float(posterior['weights']['sd_ratio']):.2f} of Method 1's.")
     if method_of(posterior).understates_spread:
@@ -77,6 +76,17 @@ def untried_shares(posterior: xr.DataTree) -> dict[str, float]:
     return {
         role: float(posterior.attrs[key]) for role, key in names.items() if key in posterior.attrs
     }
+
+
+def new_sequence_caution(posterior: xr.DataTree) -> str:
+    """A sentence if the policy takes actions in an order that the log avoided, or else nothing."""
+    share = posterior.attrs.get("new_sequence_share", 0)
+    if share < MAX_UNTRIED_SHARE:
+        return ""
+    return (
+        f"Warning: with chance {share:.2f} the policy takes a sequence of actions that no logged episode "
+        "took, such as a change of treatment. Its value holds only if the earlier action has no lasting effect."
+    )
 
 
 def short_log_caution(posterior: xr.DataTree) -> str:

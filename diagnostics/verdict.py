@@ -113,5 +113,5 @@ def _answer(tree: xr.DataTree) -> str:
             f"and is the better one in {(gain > 0).mean():.0%} of the draws."
         )
     if is_plan(tree):
-        answer += " These values are cross-fitted: judged on data that had no part in the planning."
+        answer += " These values are cross-fitted, which removes the luck of choosing on this log."
     return answer

@@ -58,7 +58,7 @@ class PosteriorChains:
                 self._warm.pop(stale, None)
             latent = _init(seed, index, self.prior, self.space, self.stats)
             cold = MDPPosterior(self.prior, self.space, self.stats, latent)
-            chain = self._warm[seed, index] = _advanced(seed, index, 1, cold, self.prior.warmup)
+            chain = self._warm[seed, index] = advance_chain(seed, index, 1, cold, self.prior.warmup)
         return chain
 
     def with_stats(self, stats: SufficientStats) -> "PosteriorChains":
@@ -125,7 +125,7 @@ def map_chain(
     # Indices 0 and 1 are those of the chain's start and its warm-up.
     for index, done in enumerate(range(0, draws, n * rounds), 2):
         wanted = min(n * rounds, draws - done)
-        posterior = _advanced(seed, chain, index, posterior, max(n // DRAWS_PER_SWEEP, 1))
+        posterior = advance_chain(seed, chain, index, posterior, max(n // DRAWS_PER_SWEEP, 1))
         batch = _batch(seed, chain, index, posterior, rows, arguments, compute, n, rounds)
         yield jax.tree.map(itemgetter((..., slice(wanted))), jax.device_get(batch))
         on_progress(wanted)
@@ -156,9 +156,10 @@ def _sweep(seed: Array, chain: Array, index: Array, posterior: MDPPosterior, swe
     return posterior.swept(sweep_key, sweeps).latent
 
 
-def _advanced(
+def advance_chain(
     seed: int, chain: int, index: int, posterior: MDPPosterior, sweeps: int
 ) -> MDPPosterior:
+    """The chain after more sweeps. `seed`, `chain` and `index` decide their random numbers."""
     if not posterior.prior.warmup:
         return posterior
     latent = _sweep(seed, chain, index, posterior, sweeps)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from induct.mdp.core import RowPolicy
 from induct.mdp.kernels import RowValues, Values
@@ -24,16 +24,21 @@ class Proportions:
     Attributes:
         values: Probabilities, or counts.
         are_counts: Which of the two.
+        given: Known probabilities that take the place of the counts, wherever they are not all 0.
     """
 
     values: Float[np.ndarray, "... choices"]
     are_counts: bool = False
+    given: Float[np.ndarray, "... choices"] | None = None
 
     @property
     def mean(self) -> Float[np.ndarray, "... choices"]:
         """The probabilities, or the observed frequencies."""
         total = self.values.sum(-1, keepdims=True)
-        return self.values / np.where(total > 0, total, 1)
+        mean = self.values / np.where(total > 0, total, 1)
+        if self.given is None:
+            return mean
+        return np.where(self.given.any(-1, keepdims=True), self.given, mean)
 
     def as_known(self) -> "Proportions":
         """The same distribution, held fixed at its mean."""
@@ -53,6 +58,7 @@ class Query:
         start: The probability (or count) of each first state.
         discount: γ.
         horizon: The number of rewards in the value, or None for no end.
+        given: As in `Proportions`, for the policy.
     """
 
     rows: Rows
@@ -62,6 +68,7 @@ class Query:
     horizon: int | None = static(default=None)
     policy_is_counts: bool = static(default=False)
     start_is_counts: bool = static(default=False)
+    given: Float[Array, "#steps rows"] | None = None
 
     @classmethod
     def of(
@@ -73,26 +80,49 @@ class Query:
         horizon: int | None,
     ) -> "Query":
         """From a policy of shape (steps or 1, states, actions)."""
-        by_row = policy.values.reshape(len(policy.values), -1)
-        if rows.pair is not None:
-            # Padding rows point one past the last pair.
-            by_row = np.pad(by_row, ((0, 0), (0, 1)))[:, np.asarray(rows.pair)]
+
+        def by_row(values: np.ndarray) -> Float[Array, "#steps rows"]:
+            return jnp.asarray(np.array([rows.of_pairs_numpy(step) for step in values]))
+
         return cls(
             rows,
-            jnp.asarray(by_row),
+            by_row(policy.values),
             jnp.asarray(start.values),
             discount,
             horizon,
             policy_is_counts=policy.are_counts,
             start_is_counts=start.are_counts,
+            given=None if policy.given is None else by_row(policy.given),
         )
+
+    @property
+    def used_rows(self) -> Bool[np.ndarray, "rows"]:
+        """The rows that the policy may take, in NumPy."""
+        used = np.asarray(self.policy).any(0)
+        return np.asarray(used if self.given is None else used | np.asarray(self.given).any(0))
 
     def mean_policy(self) -> Float[Array, "#steps rows 1"]:
         """The probability of each row, or its frequency if the policy is given as counts."""
         if not self.policy_is_counts:
             return self.policy[..., None]
+        return self._with_given(self._frequencies()[:, None])
+
+    def follows_counts(self, policy: Float[Array, "rows"]) -> Bool[Array, "rows"] | None:
+        """Where one step of `mean_policy` is the frequencies of counts. None if there are no counts."""
+        if not self.policy_is_counts:
+            return None
+        states = self.rows.states
+        return states.broadcast(states.sum(abs(policy - self._frequencies()))) < 1e-12
+
+    def _frequencies(self) -> Float[Array, "rows"]:
         states, counts = self.rows.states, self.policy[0]
-        return (counts / states.broadcast(states.sum(counts)).clip(1))[None, :, None]
+        return counts / states.broadcast(states.sum(counts)).clip(1)
+
+    def _with_given(self, policy: RowPolicy) -> Float[Array, "#steps rows #draws"]:
+        if self.given is None:
+            return policy[None]
+        is_given = self.rows.states.broadcast(self.rows.states.sum(self.given.T)).T > 0
+        return jnp.where(is_given[..., None], self.given[..., None], policy)
 
     def draw_policy(self, key: PRNGKeyArray, n: int) -> Float[Array, "#steps rows #draws"]:
         """The policy in each of `n` draws; one column if it is known."""
@@ -100,7 +130,7 @@ class Query:
             return self.policy[..., None]
         states = self.rows.states
         mass = variates.gamma(key, self.policy[0][:, None], (self.rows.size, n))
-        return (mass / jnp.maximum(states.broadcast(states.sum(mass)), 1e-30))[None]
+        return self._with_given(mass / jnp.maximum(states.broadcast(states.sum(mass)), 1e-30))
 
     def draw_start(self, key: PRNGKeyArray, n: int) -> Float[Array, "states #draws"]:
         """The distribution of the first state in each of `n` draws; one column if it is known."""

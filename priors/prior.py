@@ -120,11 +120,14 @@ class Prior:
         return not all(isinstance(part, Declaration) for part in (self.transitions, self.rewards))
 
     @property
+    def has_default_transitions(self) -> bool:
+        """Whether the transitions have the default prior."""
+        return isinstance(self.transitions, Hierarchical)
+
+    @property
     def is_default_on_mdps(self) -> bool:
         """Whether the transitions and the rewards both have the default prior."""
-        return isinstance(self.transitions, Hierarchical) and isinstance(
-            self.rewards, HierarchicalRewards
-        )
+        return self.has_default_transitions and isinstance(self.rewards, HierarchicalRewards)
 
     @property
     def files(self) -> tuple[Path, ...]:

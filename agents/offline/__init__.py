@@ -1,4 +1,4 @@
-"""Planning from a fixed log. `recommend` runs a planner, and values its policy by cross-fitting."""
+"""Planning from a fixed log. `recommend` runs a planner, and measures its luck by cross-fitting."""
 
 from induct.agents.offline.base import Planner
 from induct.agents.offline.bbi import ExactBBIPlanner

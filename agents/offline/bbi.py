@@ -1,4 +1,4 @@
-"""The default planner: BBI on one fixed set of posterior MDP draws."""
+"""BBI on one fixed set of posterior MDP draws."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,25 +15,16 @@ from induct.agents.objectives import Objective, is_risk_neutral
 from induct.agents.offline.base import PlannedPolicy, Planner, PlanningProblem
 from induct.inference.backward import backward_pass
 from induct.inference.methods.method1 import CoupledInduction, policy_values
-from induct.inference.posterior import MDPPosterior
+from induct.inference.particles import count_particles, draw_particles
 from induct.inference.query import Query
 from induct.mdp.core import MDP, greedy
 from induct.mdp.kernels import Values
 from induct.mdp.numerics import variates
-from induct.mdp.rows import Rows
 from induct.mdp.solvers import occupancy, policy_value
-from induct.mdp.space import Space, power_of_two_at_most
+from induct.mdp.space import Space
 
 # The probability of each row in its state: for each step, or once for all steps.
 StepPolicy = Float[Array, "#steps rows"]
-# With this many particles, the worst tenth that CVaR looks at is still about 50.
-MAX_PARTICLES = 512
-MIN_PARTICLES = 4
-# The numbers that one set of particles may hold, to bound memory.
-DENSE_PARTICLE_ENTRIES = 2**25
-SPARSE_PARTICLE_ENTRIES = 2**22
-# Where particles are costly, this many find a mean to an eighth of the posterior's sd.
-PARTICLES_FOR_MEAN = 64
 # Bounds the time of policy iteration, and of refinement.
 MAX_ROUNDS = 40
 # Policy iteration stops when a round adds less than this share of all that it has gained.
@@ -59,29 +50,13 @@ class ExactBBIPlanner(Planner):
 
     def plan(self, seed: int, problem: PlanningProblem) -> PlannedPolicy:
         choices, query, objective = problem.choices, problem.query, problem.objective
-        mdp = _draw(seed, problem.posterior, query.rows, _count_particles(problem))
+        n = count_particles(problem.posterior, query.rows, for_tails=not is_risk_neutral(objective))
+        mdp = draw_particles(seed, problem.posterior, query.rows, n)
         solve = _policy_iteration if query.horizon is None else backward_induction
         policy = solve(mdp, choices, query, objective)
         if not is_risk_neutral(objective):
             policy = _refine(mdp, choices, replace(query, policy=policy), objective)
         return np.moveaxis(query.rows.to_pairs_numpy(np.asarray(policy, float).T, 0), -1, 0)
-
-
-def _count_particles(problem: PlanningProblem) -> int:
-    posterior, rows = problem.posterior, problem.query.rows
-    if posterior.prior.dense:
-        fits = DENSE_PARTICLE_ENTRIES // (rows.size * posterior.space.n_states)
-    else:
-        fits = SPARSE_PARTICLE_ENTRIES // (rows.size + posterior.stats.count.size)
-    if fits >= MAX_PARTICLES:
-        return MAX_PARTICLES
-    n = max(power_of_two_at_most(fits), MIN_PARTICLES)
-    return min(n, PARTICLES_FOR_MEAN) if is_risk_neutral(problem.objective) else n
-
-
-@partial(jax.jit, static_argnames="n")
-def _draw(seed: Array, posterior: MDPPosterior, rows: Rows, n: int) -> MDP:
-    return posterior.draw(jax.random.key(seed), n, rows)
 
 
 @jax.jit

@@ -1,26 +1,42 @@
-"""Cross-fitting: valuing a planned policy on data that had no part in choosing it.
+"""Cross-fitting: measuring how much a log flatters the policy that was planned on it.
 
 A policy looks better than it is on the log that chose it, because it picks the actions that were
-lucky there. So the log is split into folds, and each fold values the policy planned on the others.
+lucky there. So the log is split into K folds, and a policy π_k is planned without each. With G the
+estimated gain over the logging policy, the jackknife's estimate of that luck is
+
+    (K - 1) × the mean over k of (G(π_k) without fold k - G(π_k) on the whole log)
+
+Adding fold k moves the estimate 1/K of the way to what that fold alone shows of π_k.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int
-from scipy.stats import trim_mean
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int
+from scipy import stats
 
+from induct.agents.offline.backups import BackupModel
+from induct.inference.query import PolicyValues, Query, ValueDraws
+from induct.inference.stages import mean_over_draws, values_by_step
+from induct.mdp.kernels import Values
+from induct.mdp.rows import Rows
 from induct.mdp.steps import Steps
 
 # A log with fewer episodes than this is cut into about as many blocks of consecutive steps.
 MIN_UNITS = 30
 # So is a log in which one episode is over this share of the steps.
 MAX_EPISODE_SHARE = 0.1
-# A fold's mean leaves out this share of its draws at each end, since at discount 1 a rare draw
+# A mean over particles leaves out this share of them at each end, since at discount 1 a rare draw
 # that hardly ends has a huge value.
 TRIMMED_SHARE = 0.05
+# Values and the shrinkage of their backups depend on each other, and are computed in turn this often.
+SHRINKAGE_ROUNDS = 3
+# The estimate of the luck is about as uncertain as it is large, up to this share of the gain's sd.
+MAX_LUCK_ERROR = 0.75
 
 
 def assign_folds(
@@ -62,22 +78,66 @@ def split_into_folds(
     return lambda fold: shares[:, fold]
 
 
-def pool_folds(by_fold: Sequence[Any], draws: int) -> Any:
-    """Join the folds' draws, after shifting each fold's trimmed mean to the average of those means.
+@jax.jit
+def estimate_gain(
+    model: BackupModel, query: Query, logged: Query, rounds: ArrayLike
+) -> Float[Array, "states"]:
+    """Each state's gain over the logging policy. With one round, nothing is shrunk."""
+    rounds = rounds if model.shrinks else 1
 
-    The result has the spread of a single fold. Averaging the folds would narrow it, but would
-    shrink neither the prior's pull on a fold nor the gap to the policy planned on the whole log,
-    and the folds are not independent.
+    def value_of(query: Query) -> Values:
+        # To shrink a backup towards its state's common mean is to take that mean's actions instead.
+        def shrunk(stage: tuple[Array, Array]) -> Float[Array, "rows"]:
+            backups, policy, states = (
+                model.backups(stage[0], query.discount),
+                stage[1],
+                query.rows.states,
+            )
+            moved = policy * backups.pull
+            return policy - moved + backups.share * states.broadcast(states.sum(moved))
 
-    Args:
-        by_fold: For each fold, a pytree of arrays with the draws last.
-        draws: How many to keep in all.
-    """
+        def refine(_: Array, state: tuple[Array, Values]) -> tuple[Array, Values]:
+            policy, guess = replace(query, policy=state[0]), state[1].mean(1)
+            value, later = values_by_step(model.mdp, policy, mean_over_draws, guess=guess)
+            return lax.map(shrunk, (later, own)), value
 
-    def pooled(*parts: np.ndarray) -> np.ndarray:
-        means = [trim_mean(part, TRIMMED_SHARE, -1)[..., None] for part in parts]
-        shifted = [part - mean + np.mean(means, 0) for part, mean in zip(parts, means, strict=True)]
-        # Interleaved, so that every chain has all the folds.
-        return np.stack(shifted, -1).reshape(*parts[0].shape[:-1], -1)[..., :draws]
+        own = jnp.broadcast_to(query.policy, (query.horizon or 1, query.rows.size))
+        return lax.fori_loop(0, rounds, refine, (own, model.mdp.zero_values()))[1]
 
-    return jax.tree.map(pooled, *by_fold)
+    gain = jnp.sort(value_of(query) - value_of(logged), 1)
+    cut = int(TRIMMED_SHARE * gain.shape[1])
+    return gain[:, cut : gain.shape[1] - cut].mean(1)
+
+
+def beyond_noise(
+    by_fold: Float[np.ndarray, "folds states"], start: Float[np.ndarray, "states"]
+) -> Float[np.ndarray, "states"]:
+    """The folds' mean luck, as far as it stands out from their disagreement (as by James and Stein)."""
+    at_start = by_fold @ start
+    noise = at_start.var(ddof=1) / len(by_fold)
+    return by_fold.mean(0) * max(1 - noise / max(at_start.mean() ** 2, 1e-300), 0)
+
+
+def without_luck(
+    draws: ValueDraws,
+    luck: Float[np.ndarray, "states"],
+    start: Float[np.ndarray, "states"],
+    rows: Rows,
+    seed: int,
+) -> ValueDraws:
+    """Draws of a planned policy's values and gain on the whole log, less the luck and with its error."""
+    values, gain, at_start = draws.values, draws.extra["gain"], float(start @ luck)
+    low, high = np.quantile(gain, stats.norm.cdf([-1, 1]))
+    error = min(1, MAX_LUCK_ERROR * (high - low) / 2 / max(abs(at_start), 1e-300))
+    factor = 1 + error * np.random.default_rng(seed).standard_normal(len(gain))
+    q, stages = values.q, values.stages
+    if q is not None:
+        q = q - np.append(luck, 0)[np.asarray(rows.states.group), None] * factor
+    if stages is not None:
+        stages = (
+            stages - np.linspace(1, 0, len(stages), endpoint=False)[:, None] * at_start * factor
+        )
+    shifted = PolicyValues(
+        values.value - luck[:, None] * factor, q, values.start_value - at_start * factor, stages
+    )
+    return replace(draws, values=shifted, extra={**draws.extra, "gain": gain - at_start * factor})

@@ -125,7 +125,12 @@ def _answer(options: Namespace, verb: Callable[..., xr.DataTree], **arguments: A
     """Run `evaluate` or `compare`, print the result beside any model-free estimates, and write it."""
     belief = _fit_for(options, options.out, options.plot, posterior_file=options.out)
     posterior = verb(
-        belief, options.policy, debias=options.debias, **arguments, **_question(options)
+        belief,
+        options.policy,
+        debias=options.debias,
+        otherwise=options.otherwise,
+        **arguments,
+        **_question(options),
     )
     print(describe_posterior(posterior))
     if options.out:
@@ -152,12 +157,12 @@ def _compare(options: Namespace) -> None:
 
 def _plan(options: Namespace) -> None:
     belief = _fit_for(options, *_in_folder(options.out, PLAN_FILES))
-    names = ("objective", "planner", "method", "folds", "reference_name")
+    names = ("objective", "deterministic", "planner", "method", "folds", "reference_name")
     best = ii.plan(belief, **{name: getattr(options, name) for name in names}, **_question(options))
     print(best)
     if options.out:
         best.save(options.out)
-        print(f"Wrote policy.csv, actions.csv and posterior.nc in {options.out}")
+        print(f"Wrote policy.csv, actions.csv, changes.csv and posterior.nc in {options.out}")
     _write_report(options, best.posterior, belief)
 
 

@@ -78,6 +78,9 @@ def _add_posterior(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="remove the prior's pull; default: only under the default prior",
     )
+    parser.add_argument(
+        "--otherwise", metavar="logged|uniform", help="for the states that a policy leaves out"
+    )
     parser.add_argument("--out", metavar="FILE.nc", help="save the posterior")
     parser.add_argument("--plot", metavar="FILE.png", help="draw the posterior")
 
@@ -117,11 +120,16 @@ def build_parser() -> argparse.ArgumentParser:
 
     plan = command("plan", "a recommended policy and its cross-fitted value, from a log")
     _add_log(plan)
-    plan.add_argument("--objective", default="mean", metavar="mean|cvar:0.1|quantile:0.1")
+    plan.add_argument(
+        "--objective", metavar="safe|safe:0.05|mean|cvar:0.1|quantile:0.1", help="default: safe"
+    )
+    plan.add_argument("--deterministic", action="store_true", help="one action in each state")
     plan.add_argument("--planner", default="bbi", metavar="bbi|iibac")
     plan.add_argument("--method", metavar="M", help="1, 2 or 3 for bbi; 2b or 3b for iibac")
-    plan.add_argument("--folds", type=_count, metavar="K", help="for cross-fitting; default: 3")
-    plan.add_argument("--out", metavar="DIR", help="write policy.csv, actions.csv and posterior.nc")
+    plan.add_argument("--folds", type=_count, metavar="K", help="for cross-fitting; default: 5")
+    plan.add_argument(
+        "--out", metavar="DIR", help="write the policy, its changes and its posterior"
+    )
     for comparing in (compare, plan):
         comparing.add_argument(
             "--reference-name", metavar="TEXT", help="what to call the reference"

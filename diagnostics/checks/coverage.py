@@ -10,7 +10,12 @@ from matplotlib.figure import Figure
 from induct.diagnostics.findings import Finding
 from induct.diagnostics.plots import canvas
 from induct.diagnostics.results import at_first_step
-from induct.diagnostics.summaries import MAX_UNTRIED_SHARE, short_log_caution, untried_shares
+from induct.diagnostics.summaries import (
+    MAX_UNTRIED_SHARE,
+    new_sequence_caution,
+    short_log_caution,
+    untried_shares,
+)
 
 # The table's rows, each with the fewest visits that fall in it.
 VISIT_BINS = {"0": 0, "1": 1, "2-9": 2, "10-99": 10, "100 or more": 100}
@@ -21,7 +26,8 @@ def check_coverage(tree: xr.DataTree) -> Finding:
 
     The statistic is the result's `untried_share`: the discounted chance that the policy ever takes
     a pair of which nothing is known (see `Reachability`). It warns at 0.05 or more, for the policy
-    or for its reference. It makes a note if the log is under 19 times as long as a value looks ahead.
+    or for its reference, and at the same chance of a sequence of actions that the log avoided.
+    It makes a note if the log is under 19 times as long as a value looks ahead.
 
     Args:
         tree: The result of `evaluate` or `compare`, or a plan's posterior.
@@ -37,6 +43,8 @@ def check_coverage(tree: xr.DataTree) -> Finding:
     )
     if not passed:
         sentence += " From there on the value rests on the prior."
+    if caution := new_sequence_caution(tree):
+        passed, sentence = False, f"{sentence} {caution}"
     if caution := short_log_caution(tree):
         passed, sentence = None if passed else False, f"{sentence} {caution}"
     table = _count_pairs_by_visits(tree)

@@ -27,9 +27,9 @@ from induct.diagnostics.result_context import ResultContext
 from induct.inference.chains import map_chain
 from induct.inference.posterior import MDPPosterior
 from induct.inference.query import Query, policy_at
+from induct.inference.stages import occupancies_by_step, values_by_step
 from induct.mdp.core import MDP
-from induct.mdp.kernels import RowValues, Values
-from induct.mdp.solvers import occupancy, policy_value
+from induct.mdp.kernels import RowValues
 
 # With a horizon, each draw holds a value for every step and state. This bounds their number.
 MAX_STAGE_VALUES = 2**19
@@ -125,32 +125,8 @@ def _expand(
         return total + weight * backup, None
 
     terms, _ = lax.scan(add_step, jnp.zeros_like(mdp.reward), jnp.arange(len(next_values)))
-    return *_next_values_and_occupancies(mdp, query), terms
-
-
-def _next_values_and_occupancies(mdp: MDP, query: Query) -> tuple[ByStep, ByStep]:
-    """V_t+1, and the discounted chance d_t of being in each state, at each step t."""
-    policy, discount = query.policy[..., None], query.discount
-    start = query.start[:, None] + mdp.zero_values()
-    if query.horizon is None:
-        value = policy_value(mdp, policy[0], discount)
-        return value[None], occupancy(mdp, policy[0], discount, start)[None]
-
-    def bellman(value: Values, step: Array) -> Values:
-        return mdp.bellman(policy_at(policy, step), value, discount)
-
-    def step_backward(next_value: Values, step: Array) -> tuple[Values, Values]:
-        return bellman(next_value, step), next_value
-
-    def step_forward(current: Values, step: Array) -> tuple[Values, Values]:
-        # The Bellman operator's Jacobian is γ P, so its transpose moves an occupancy one step on.
-        _, transposed = jax.vjp(lambda value: bellman(value, step), current)
-        return transposed(current)[0], current
-
-    steps = jnp.arange(query.horizon)
-    _, next_values = lax.scan(step_backward, mdp.zero_values(), steps, reverse=True)
-    _, occupancies = lax.scan(step_forward, start, steps)
-    return next_values, occupancies
+    _, own_values = values_by_step(mdp, query, keep=jnp.asarray)
+    return own_values, occupancies_by_step(mdp, query, keep=jnp.asarray), terms
 
 
 def _finding(pairs: pd.DataFrame) -> Finding:

@@ -71,7 +71,7 @@ def plot_best_action(posterior: Any, states: Iterable[Any] | None = None) -> Fig
     """Plot the probability that each action is the best of its state, as a heat map.
 
     The numbers are those of `probability_best`. A cell is grey if its action is not allowed, or is
-    one that the plan could not choose. Of over 30 actions, the 30 most often best are shown.
+    one that the plan could not choose, or had to. Of over 30 actions, the 30 most often best are shown.
 
     Args:
         posterior: A plan, or a result of `evaluate` or `compare` that has draws of `q`.
@@ -94,7 +94,7 @@ def plot_best_action(posterior: Any, states: Iterable[Any] | None = None) -> Fig
     figure.colorbar(_draw_heat_map(axes, shown), aspect=30)
     _label_actions(axes, shown.columns)
     canvas.label_rows(axes, shown.index)
-    axes.set_xlabel("action (grey: no candidate)" if shown.isna().any(axis=None) else "action")
+    axes.set_xlabel("action (grey: no choice)" if shown.isna().any(axis=None) else "action")
     axes.set(ylabel="state", ylim=(len(shown) - 0.5, -0.5))
     title = "The probability that an action is best"
     if len(shown) < len(probability):

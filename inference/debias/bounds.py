@@ -1,12 +1,25 @@
 """The range that a log's rewards allow a value, where that is plain."""
 
 import math
+from dataclasses import replace
 
+import jax
 import numpy as np
 
+from induct.inference.query import ValueDraws
 from induct.mdp.graphs import reachable_from
 from induct.mdp.space import Space
 from induct.mdp.steps import Steps
+
+
+def clipped(draws: ValueDraws, low: float, high: float) -> ValueDraws:
+    """The draws within these bounds. This comes last, since a sum of clipped values would be biased."""
+    values = jax.tree.map(lambda x: np.clip(x, low, high, out=x), draws.values)
+    if "gain" not in draws.extra:
+        return replace(draws, values=values)
+    reference = np.clip(draws.extra["reference_value"], low, high)
+    extra = {**draws.extra, "reference_value": reference, "gain": values.start_value - reference}
+    return replace(draws, values=values, extra=extra)
 
 
 def value_bounds(

@@ -97,19 +97,22 @@ class CountModel:
         moved = self.on_successor * take(value, self.successor) + self.on_row * expected
         return self.deviation + discount * moved
 
-    def completed(self, drawn: MDP | None, n: int, ending: ArrayLike) -> MDP:
+    def completed(
+        self, drawn: MDP | None, n: int, ending: ArrayLike, source: Int[Array, "rows"] | None = None
+    ) -> MDP:
         """`n` MDPs with the count model's rows where it has them, and elsewhere those that were drawn.
 
         Args:
-            drawn: Posterior draws of all the rows, or None if no others are needed.
+            drawn: Posterior draws of the other rows, or None if none are needed.
             n: The number of draws.
             ending: A further chance that a drawn row ends the episode.
+            source: Where each row is among the drawn ones, if those are fewer.
         """
         reward = jnp.broadcast_to(self.reward[:, None], (self.rows.size, n))
         if drawn is not None:
-            reward = jnp.where(self.estimated[:, None], reward, drawn.reward)
+            reward = jnp.where(self.estimated[:, None], reward, _from_source(drawn.reward, source))
         kernel = CompletedKernel(
-            self, None if drawn is None else drawn.kernel, ~self.estimated * (1 - ending)
+            self, None if drawn is None else drawn.kernel, ~self.estimated * (1 - ending), source
         )
         return MDP(self.rows, kernel, reward, reward_sd=jnp.zeros((1, 1)))
 
@@ -120,28 +123,39 @@ class CompletedKernel:
 
     Attributes:
         counts: The count model. It leaves out terminal successors, which are worth 0.
-        drawn: Posterior draws of all the rows, or None if no others are needed.
+        drawn: Posterior draws of the other rows, or None if none are needed.
         drawn_weight: The weight of each row's draw.
+        source: Where each row is among the drawn ones, if those are fewer.
     """
 
     counts: CountModel
     drawn: Kernel | None
     drawn_weight: Float[Array, "rows"]
+    source: Int[Array, "rows"] | None = None
 
     def expect(self, values: Values) -> RowValues:
         expected = self.counts.expect(values)
         if self.drawn is None:
             return expected
-        return expected + self.drawn_weight[:, None] * self.drawn.expect(values)
+        return expected + self.drawn_weight[:, None] * _from_source(
+            self.drawn.expect(values), self.source
+        )
 
     def dense(self) -> Float[Array, "#draws rows states"]:
         counts, rows = self.counts, self.counts.rows
         own = jnp.zeros((1, rows.size, rows.states.n_groups))
         own = own.at[0, rows.outcomes.group, counts.successor].add(counts.probability, mode="drop")
-        return own if self.drawn is None else own + self.drawn_weight[:, None] * self.drawn.dense()
+        if self.drawn is None:
+            return own
+        drawn = _from_source(self.drawn.dense().swapaxes(0, 1), self.source).swapaxes(0, 1)
+        return own + self.drawn_weight[:, None] * drawn
 
     def split(self, rows: Rows, stats: SufficientStats) -> OutcomeProbabilities:
         raise NotImplementedError("The count model has its own mean rewards.")
+
+
+def _from_source(drawn: Array, source: Int[Array, "rows"] | None) -> Array:
+    return drawn if source is None else take(drawn, source)
 
 
 def estimable_pairs(space: Space, stats: SufficientStats) -> PairMask:

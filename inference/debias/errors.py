@@ -131,7 +131,7 @@ def sampling_errors(
     value: Float[Array, "states"],
     discount: ArrayLike,
     policy: Float[Array, "rows"],
-    is_logged: bool,
+    is_logged: Bool[Array, "rows"] | None,
 ) -> SamplingErrors:
     """The errors of the count model's backup of `value`.
 
@@ -142,7 +142,7 @@ def sampling_errors(
         value: An estimate of V at the next step.
         discount: γ.
         policy: The probability of each row in its state.
-        is_logged: Whether those are the log's own frequencies, and so have an error too.
+        is_logged: Where those are the log's own frequencies, and so have an error too.
     """
     outcomes, states, visits = counts.rows.outcomes, counts.rows.states, counts.visits
     n, influence = jnp.maximum(visits, 1).astype(float), counts.influence(value, discount)
@@ -176,7 +176,7 @@ def sampling_errors(
     own = scale * bootstrap / n[:, None] + rare[:, None] * multipliers.pseudo_count
     own += unseen[:, None] * take(multipliers.laplace, pools.action)
     borrowed = scale * lent_sd[:, None] * multipliers.normal
-    if not is_logged:
+    if is_logged is None:
         return SamplingErrors(own + borrowed, states.sum(policy[:, None] * (own + borrowed)))
 
     # The steps of a state are then one sample, which lacks one degree of freedom in all.
@@ -184,7 +184,9 @@ def sampling_errors(
     share = policy * counts.estimated
     advantage = q - states.broadcast(states.sum(share * q) / states.sum(share).clip(1e-300))
     choice = outcomes.sum(multipliers.weight) * (advantage / n)[:, None]
-    by_row = own + borrowed * n_tried[:, None] ** -0.5 + choice
+    by_row = own + jnp.where(
+        is_logged[:, None], borrowed * n_tried[:, None] ** -0.5 + choice, borrowed
+    )
     return SamplingErrors(own + borrowed, states.sum(policy[:, None] * by_row))
 
 

@@ -8,10 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from induct.inference.chains import MAX_BATCH, PosteriorChains, map_chain, map_posterior
-from induct.inference.debias.bounds import value_bounds
 from induct.inference.debias.count_model import CountModel, estimable_pairs
 from induct.inference.debias.errors import Multipliers, RewardNoise, SamplingErrors, sampling_errors
 from induct.inference.progress import Progress, no_progress
@@ -30,6 +29,8 @@ from induct.mdp.tabulate import tabulate
 # At discount 1 a drawn loop may all but never end. So a drawn row ends the episode with a further
 # chance, of this share of the rate at which logged episodes end.
 LEAST_ENDING_SHARE = 0.01
+# Up to this many rows all are drawn, needed or not, so that similar logs share compiled programs.
+MAX_ROWS_ALL_DRAWN = 4096
 
 # The errors of one backup, given an estimate of V and the probability of each row.
 ErrorFunction = Callable[[Float[Array, "states"], Float[Array, "rows"]], SamplingErrors]
@@ -42,15 +43,17 @@ class Debiaser:
     Attributes:
         counts: The log's count model.
         noise: The noise of its rewards.
-        bounds: The least and the greatest possible value.
         ending: The further chance that a drawn row ends the episode.
+        drawn_rows: The rows to draw from the posterior.
+        source: Where each of the request's rows is among them, or None if they are the same.
         needs_prior: Whether the request has any row that the count model lacks.
     """
 
     counts: CountModel
     noise: RewardNoise
-    bounds: Float[np.ndarray, "2"]
     ending: ArrayLike
+    drawn_rows: Rows
+    source: Int[Array, "rows"] | None
     needs_prior: bool = static()
 
     @classmethod
@@ -69,7 +72,7 @@ class Debiaser:
         rows, allowed, discount = (
             query.rows,
             np.asarray(space.allowed),
-            float(np.real(query.discount)),
+            np.asarray(query.discount).item(),
         )
         known = chains.prior.known_rewards
         if known is not None:
@@ -77,18 +80,22 @@ class Debiaser:
             stats = tabulate(space, steps)
         estimated = estimable_pairs(space, stats) & ~keep_prior
         noise = RewardNoise.of(space, steps, stats, rows)
-        bounds = value_bounds(space, steps, discount, query.horizon)
         if known is not None:
-            noise, bounds = replace(noise, surprise=0 * noise.surprise), (-np.inf, np.inf)
+            noise = replace(noise, surprise=0 * noise.surprise)
 
         needed = rows.of_pairs_numpy(allowed & ~estimated)
         if not request.with_q:
-            needed &= np.any([np.any(each.policy, 0) for each in request.queries], 0)
+            needed &= np.any([each.used_rows for each in request.queries], 0)
         ends = steps.seen & ~allowed.any(1)[steps.next_state]
         never_stops = discount == 1 and query.horizon is None
         ending = never_stops * LEAST_ENDING_SHARE * np.average(ends, weights=steps.times)
         counts = CountModel.of(space, stats, rows, estimated)
-        return cls(counts, noise, np.asarray(bounds, float), np.float64(ending), bool(needed.any()))
+        drawn_rows, source = rows, None
+        if needed.any() and rows.size > MAX_ROWS_ALL_DRAWN:
+            drawn_rows = Rows.where(rows.to_pairs_numpy(needed, False), chains.stats)
+            by_pair = drawn_rows.to_pairs_numpy(np.arange(drawn_rows.size), 0)
+            source = jnp.asarray(rows.of_pairs_numpy(by_pair))
+        return cls(counts, noise, np.float64(ending), drawn_rows, source, bool(needed.any()))
 
 
 def with_known_rewards(
@@ -116,12 +123,12 @@ def debiased_draws(
     draws: int,
     on_progress: Progress = no_progress,
 ) -> tuple[PolicyValues, Float[np.ndarray, "draws"] | None]:
-    """Draw a request's values with the prior's pull removed.
+    """Draw a request's values with the prior's pull removed. They may be outside `value_bounds`.
 
     Returns:
         The policy's values, and the start value of the reference policy if there is one.
     """
-    rows = request.query.rows
+    rows = debiaser.drawn_rows
     if not debiaser.needs_prior:
         chains = PosteriorChains(_NothingToDraw(), chains.space, chains.stats)  # type: ignore[abstract]
     estimates = [np.zeros(rows.states.n_groups) for _ in request.queries]
@@ -132,11 +139,7 @@ def debiased_draws(
         estimates = [np.median(each.value, 1) for each in pilot]
     arguments = (request, debiaser, estimates, np.float64(1))
     values, *reference = map_posterior(seed, chains, rows, draws, _solve, arguments, on_progress)
-    # Clipping comes last, since a sum of clipped values would be biased.
-    return jax.tree.map(
-        lambda x: np.clip(x, *debiaser.bounds, out=x),
-        (values, reference[0].start_value if reference else None),
-    )
+    return values, reference[0].start_value if reference else None
 
 
 @pytree
@@ -166,15 +169,18 @@ def _solve(
     """The debiased values of each of the request's policies, in one batch of draws."""
     error_key, start_key = jax.random.split(key)
     counts, noise, n = debiaser.counts, debiaser.noise, drawn.n_draws
-    mdp = counts.completed(drawn if debiaser.needs_prior else None, n, debiaser.ending)
+    mdp = counts.completed(
+        drawn if debiaser.needs_prior else None, n, debiaser.ending, debiaser.source
+    )
     multipliers = Multipliers.draw(error_key, counts, noise, n)
 
     def answer(query: Query, estimate: Float[Array, "states"], with_q: bool) -> PolicyValues:
         def errors_given(
             value: Float[Array, "states"], policy: Float[Array, "rows"]
         ) -> SamplingErrors:
+            is_logged = query.follows_counts(policy)
             errors = sampling_errors(
-                multipliers, counts, noise, value, query.discount, policy, query.policy_is_counts
+                multipliers, counts, noise, value, query.discount, policy, is_logged
             )
             return SamplingErrors(*(error_scale * each for each in errors))
 

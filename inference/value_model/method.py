@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
@@ -47,8 +46,6 @@ AGENT_CANDIDATES = 8
 MIN_ESS_SHARE = 0.1
 # The most transition probabilities behind one likelihood. Dozens of particles are held at once.
 MAX_LIKELIHOOD_ENTRIES = 2**21
-# Avoids 0 / 0 in the policy of a terminal state, which has no action.
-MIN_POLICY_TOTAL = 1e-30
 
 
 @dataclass(frozen=True)
@@ -187,8 +184,7 @@ def _chain_target(
         model, policy = for_finite_horizon(model), None
     else:
         model = for_infinite_horizon(model, lambda: draws_by_pair(exact_q, space))
-        counts = query.policy[0].reshape(given.shape)
-        policy = counts / jnp.maximum(counts.sum(1, keepdims=True), MIN_POLICY_TOTAL)
+        policy = query.mean_policy()[0].reshape(given.shape)
     rewards = draws_by_pair(own_rewards, space)
     return Target.of(
         key, model, given, rewards, policy=policy, likelihood=likelihood, printed=printed

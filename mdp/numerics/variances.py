@@ -29,8 +29,17 @@ def borrowed_variance(scatter: Any, repeats: Any, pooled: Any) -> Any:
     arguments are those of `moderated_variance`.
     """
     xp = scatter.__array_namespace__()
-    # The chi-square quantile, by Wilson and Hilferty (1931). It rules nothing out below 3 repeats.
-    width = 2 / (9 * xp.maximum(repeats, 1))
-    least = repeats * (1 - width + RULED_OUT_SCORE * xp.sqrt(width)) ** 3
+    least = _chi_square_quantile(repeats, RULED_OUT_SCORE)
     informs = (scatter > 0) & (least > 0)
     return xp.minimum(pooled, xp.where(informs, scatter / xp.where(informs, least, 1), xp.inf))
+
+
+def least_variance(scatter: Any, repeats: Any) -> Any:
+    """The least variance that each group's own scatter does not rule out."""
+    return scatter / _chi_square_quantile(repeats, -RULED_OUT_SCORE).clip(1)
+
+
+def _chi_square_quantile(repeats: Any, score: float) -> Any:
+    """By Wilson and Hilferty (1931). The lower one is negative, and rules nothing out, below 3 repeats."""
+    width = 2 / (9 * (repeats + (repeats == 0)))
+    return repeats * (1 - width + score * width**0.5) ** 3

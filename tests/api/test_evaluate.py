@@ -109,3 +109,23 @@ def test_a_start_is_recorded_so_that_a_check_can_use_it(states, start):
     result = ii.evaluate(belief, discount=0.5, start=start, draws=32)
     assert result["constant_data"]["start"].values.tolist() == [0.25, 0.75]
     assert ResultContext.of(result, belief).evaluate(belief).equals(result)
+
+
+@pytest.mark.parametrize("debias", [False, True])
+def test_a_policy_may_be_as_logged_except_in_some_states(debias):
+    """Episodes of one step. Only state "b" changes, so the doubt about state "a" must cancel."""
+    log = {
+        "state": list("aaaabbbb") * 50,
+        "action": list("xy") * 200,
+        "reward": [0, 100, 0, 100, 0, 1, 0, 1] * 50,
+    }
+    belief = ii.fit(log | {"next_state": ["end"] * 400, "terminated": [True] * 400}, BARE)
+    question = {"discount": 0.5, "start": {"a": 0.5, "b": 0.5}, "debias": debias}
+    result = ii.compare(belief, {"b": "y"}.get, otherwise="logged", **question)
+    assert result["constant_data"]["policy"].values[:2].tolist() == [[0.5, 0.5], [0, 1]]
+    # The share of "y" among 200 steps has an sd of 0.035.
+    assert result.posterior["value"].sel(state="a").std() == pytest.approx(3.5, rel=0.15)
+    gain = result.posterior["gain"]
+    assert gain.mean() == pytest.approx(0.25, abs=0.01) and gain.std() < 0.05
+    with pytest.raises(ValueError, match="otherwise='logged'"):
+        ii.evaluate(belief, {"b": "y"}, **question)

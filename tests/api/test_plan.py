@@ -37,7 +37,7 @@ def test_one_row_is_enough_to_plan():
     assert best.policy[["state", "action", "visits"]].values.tolist() == [["a", "x", 1]]
 
 
-@pytest.mark.parametrize("objective", ["cvar", "cvar:2", "median", "mean:0.1", 0.1])
+@pytest.mark.parametrize("objective", ["cvar", "cvar:2", "median", "mean:0.1", "safe:0.7", 0.1])
 def test_bad_objectives(objective):
     with pytest.raises(ValueError, match="objective"):
         ii.plan(CHAIN, discount=0.9, objective=objective)

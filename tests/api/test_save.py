@@ -34,14 +34,22 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_plan_is_saved_as_a_folder(tmp_path):
-    best = ii.plan(TWO_ACTIONS, discount=0, draws=32, folds=2)
-    with pytest.raises(ValueError, match="folder"):
-        ii.save(best, tmp_path / "plan.nc")
-    assert not list(tmp_path.iterdir())
-    ii.save(best, tmp_path / "plan")
-    xr.testing.assert_equal(ii.load(tmp_path / "plan/posterior.nc"), best.posterior)
-    assert len(pd.read_csv(tmp_path / "plan/policy.csv")) == len(best.policy)
+@pytest.mark.parametrize("name", ["plan", "plan.nc"])
+def test_a_plan_is_saved_and_loaded(tmp_path, name):
+    best = ii.plan(
+        ii.fit(ii.simulate("nchain", steps=500), "paper"), discount=0.9, horizon=3, draws=32
+    )
+    ii.save(best, tmp_path / name)
+    opened = ii.load(tmp_path / name)
+    xr.testing.assert_identical(opened.posterior, best.posterior)
+    for table in ("policy", "actions", "changes"):
+        pd.testing.assert_frame_equal(getattr(opened, table), getattr(best, table))
+    if name == "plan":
+        xr.testing.assert_equal(ii.load(tmp_path / "plan/posterior.nc"), best.posterior)
+        assert len(pd.read_csv(tmp_path / "plan/changes.csv")) == len(best.changes) > 0
+    ii.report(opened, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert page.index("What changes") < page.index("chance of a gain") < page.index("<h2>Checks")
 
 
 def test_anything_else_is_told_what_can_be_saved(tmp_path):

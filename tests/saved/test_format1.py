@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from format1_inputs import BELIEFS, STEPWISE_SWEEP, SWEEP
@@ -70,3 +71,10 @@ def test_a_sweep_resumes_from_its_finished_runs(tmp_path, name, settings):
     assert written
     xr.testing.assert_equal(ii.run(**settings, out=folder), ii.load(SAVED / name / "results.nc"))
     assert {path: path.stat().st_mtime_ns for path in folder.glob("checkpoints/*")} == written
+
+
+def test_a_plans_folder_opens_as_a_plan():
+    opened, saved = ii.load(SAVED / "plan"), pd.read_csv(SAVED / "plan/actions.csv")
+    numbers = ["probability", "visits", "probability_best"]
+    pd.testing.assert_frame_equal(opened.actions[numbers], saved[numbers])
+    assert opened.changes["action"].isin(opened.policy["action"]).all() and len(opened.changes)
