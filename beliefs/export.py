@@ -68,7 +68,8 @@ def export_result(
         tree.attrs[name] = reachability.untried_share(spec.start.mean, spec.discount, spec.horizon)
         if policy is policies[0]:
             tree.attrs["new_sequence_share"] = new_sequence_share(spec, policy, reachability)
-    if n_steps := spec.encoded.steps.times.sum():
+    prior, n_steps = spec.encoded.prior, spec.encoded.steps.times.sum()
+    if n_steps and (prior.successors is None or prior.known_rewards is None):
         # If one of n + k exchangeable steps has a rare outcome, it is among the last k with this chance.
         tree.attrs["unseen_share"] = float(spec.look_ahead / (spec.look_ahead + n_steps))
     return tree

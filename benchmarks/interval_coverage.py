@@ -160,7 +160,7 @@ def score_table(results):
     }
     for title, names in groups.items():
         table.loc[title] = np.exp(np.log(table.reindex(names)).mean())
-    return table.map("{:.2g}".format)
+    return table.map("{:.3g}".format)
 
 
 def main():

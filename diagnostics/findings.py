@@ -140,7 +140,8 @@ class Verdict:
 
     def __repr__(self) -> str:
         lines = [textwrap.fill(self.answer, LINE_WIDTH), *map(str, self._every_finding())]
-        return "\n".join([*lines, textwrap.fill(self.conclusion, LINE_WIDTH)])
+        conclusion = textwrap.fill(self.conclusion, LINE_WIDTH, break_on_hyphens=False)
+        return "\n".join([*lines, conclusion])
 
     def _repr_html_(self) -> str:
         items = "".join(f"<li>{finding._html_line()}</li>" for finding in self._every_finding())

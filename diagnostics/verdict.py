@@ -52,9 +52,7 @@ BELIEF_CHECKS: dict[str, Callable[[xr.DataTree, Belief], Finding]] = {
     **{name: partial(_with_result_seed, check) for name, check in LOG_CHECKS.items()},
     "uncertainty": uncertainty_sources,
 }
-NEEDS_BELIEF = (
-    "It needs the log. Pass the belief too, or use --report with evaluate, compare or plan."
-)
+NEEDS_BELIEF = "It needs the log: pass the belief, or use --report."
 
 
 def judge_result(tree: xr.DataTree, belief: Belief | None = None) -> Verdict:

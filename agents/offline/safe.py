@@ -109,7 +109,7 @@ def _improve(
     caution: Float[Array, ""],
     index: Int[Array, ""],
 ) -> _Search:
-    """Round number `index`. `logged` is the logging policy's occupancy, and `weight` its counts of the choices."""
+    """Round number `index`. `logged` is the logging policy's occupancy, and `weight` its counts."""
     current, states = replace(query, policy=search.policy), query.rows.states
     value, later = values_by_step(model.mdp, current, mean_over_draws, search.bonus, search.value)
     change, weight = _occupancy(model, current) - logged, weight * model.informed

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 from jax import lax
 from jax.flatten_util import ravel_pytree
@@ -29,7 +30,7 @@ from induct.mdp.core import MDP, expected_reward
 from induct.mdp.kernels import DenseKernel, Kernel
 from induct.mdp.numerics.pytree import pytree, static
 from induct.mdp.rows import Rows
-from induct.mdp.space import Space, Support, TransitionArray
+from induct.mdp.space import PairMask, Space, Support, TransitionArray
 from induct.mdp.stats import SufficientStats
 from induct.models.likelihoods import (
     REWARDS_SITE,
@@ -118,6 +119,10 @@ class NumPyroPrior(MDPPrior):
 
     def support(self, space: Space) -> Support:
         return self.transitions.support(space) if self.transitions else jnp.asarray(self.possible)
+
+    def informed_pairs(self, tried: PairMask) -> PairMask:
+        # A model's pairs share its parameters, so the posterior has learned about them all.
+        return self.transitions.informed_pairs(tried) if self.transitions else np.ones_like(tried)
 
     def run_model(self, space: Space) -> tuple[TransitionArray, RewardLikelihood]:
         parts = self.user_model()

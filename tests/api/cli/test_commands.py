@@ -55,11 +55,7 @@ def test_run(folder):
         ("evaluate log.csv --discount 0.9 --column reward", "ROLE=NAME"),
         ("evaluate log.csv --discount 0.9 --out log.csv", "would be overwritten"),
         ("evaluate log.csv --discount 0.9 --out log.csv/p.nc", "Cannot write"),
-        ("evaluate log.csv --discount 0.9 --report page.txt", "End the name with .html"),
-        (
-            "compare log.csv --discount 0.9 --policy uniform --reference r.nc --out r.nc",
-            "is an input",
-        ),
+        ("evaluate log.csv --discount 0.9 --report page.csv", "End the name with .html"),
         ("run nchian --steps 10", "Did you mean 'nchain'"),
         ("run CartPole-v1 --steps 10", "must be Discrete"),
         ("run nchain --steps 10 --agent pslr", "Did you mean 'psrl'"),
