@@ -65,7 +65,8 @@ class EncodedBelief(PosteriorChains):
     def part(self, times: Int[np.ndarray, "steps"] | Bool[np.ndarray, "steps"]) -> "EncodedBelief":
         """The same prior given each step this many times, as a log of its own with the same padding."""
         steps = self.steps.part(times)
-        stats = tabulate(self.space, steps, min_slots=self.stats.count.size)
+        with jax.enable_x64(True):
+            stats = tabulate(self.space, steps, min_slots=self.stats.count.size)
         return dataclasses.replace(self, stats=stats, steps=steps, episode=self.episode[times > 0])
 
 

@@ -27,6 +27,8 @@ from induct.priors.lookups import require_dense_fits
 # The default prior's sparse rows can form a loop that all but never ends. So at discount 1 an episode
 # of the log's mean length is discounted by this much in all, and no draw is over 10,000 of them.
 LEAST_DISCOUNTING = 1e-4
+# A gain under this share of the value is 0.
+ROUNDING_ERROR = 1e-12
 
 
 def choose_method(name: Any, horizon: int | None) -> Method:
@@ -109,6 +111,9 @@ def draw_values(
         draws = clipped(
             draws, *value_bounds(encoded.space, encoded.steps, spec.discount, spec.horizon)
         )
+    if (gain := draws.extra.get("gain")) is not None:
+        # Two policies that are the same must not seem to differ by rounding error.
+        gain[abs(gain) <= ROUNDING_ERROR * abs(draws.values.start_value)] = 0
     return draws, rows
 
 

@@ -47,7 +47,7 @@ class Paths(NamedTuple):
                 (~steps.seen & steps.continued, went_on),
             ):
                 donor = _one_of_same_pair(steps.pair[unseen], steps.pair[alike], rng)
-                donated = np.append(steps.next_state[alike], 0)[donor]
+                donated = np.pad(steps.next_state[alike], (0, 1))[donor]
                 next_state[unseen] = np.where(donor < 0, log.state[unseen], donated)
         first = log.first | (np.roll(steps.next_state, 1) != log.state)
         return cls(log.state, log.action, steps.reward, next_state, terminal[next_state], first)

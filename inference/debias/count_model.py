@@ -13,6 +13,12 @@ from induct.mdp.space import PairMask, Space
 from induct.mdp.stats import SufficientStats
 from induct.mdp.steps import CONTINUING_STATE
 
+# Gaps that are under this share of a pair's seen steps add little to them.
+FEW_GAPS = 0.1
+# A prior of weight c pulls a value by about sqrt(c Σ 1/n) sds, where the sum is over its pairs. This
+# sum keeps that to half an sd for a c of 25.
+MAX_SUM_OF_INVERSE_VISITS = 0.01
+
 
 @pytree
 class CountModel:
@@ -170,9 +176,19 @@ def estimable_pairs(space: Space, stats: SufficientStats) -> PairMask:
     is_seen = np.asarray(stats.next_state) < space.n_states
     estimable = (total(is_seen) > 0) & ((total(unseen_on) == 0) | (total(seen_on) > 0))
     if stats.censoring is not None and stats.censoring.gaps is not None:
-        # The count model cannot use gaps, so it leaves a pair whose evidence is mostly in them.
-        estimable &= total(is_seen) >= total(~is_seen)
+        # The count model cannot use gaps. So it leaves a pair whose evidence is mostly in them, and
+        # one with a fair part of it there that has no need of debiasing.
+        seen, unseen = total(is_seen), total(~is_seen)
+        estimable &= (seen >= unseen) & ~_too_visited_to_pull(seen * (unseen > FEW_GAPS * seen))
     return estimable
+
+
+def _too_visited_to_pull(visits: Float[np.ndarray, "states actions"]) -> PairMask:
+    """The most visited pairs, for as long as the prior's pulls on them cannot add up to much."""
+    inverse = 1 / visits.ravel().clip(1e-9)
+    order = np.argsort(inverse)
+    chosen = order[np.cumsum(inverse[order]) <= MAX_SUM_OF_INVERSE_VISITS]
+    return np.isin(np.arange(visits.size), chosen).reshape(visits.shape)
 
 
 def _kinds_of_slot(space: Space, stats: SufficientStats) -> tuple[Bool[np.ndarray, "slots"], ...]:

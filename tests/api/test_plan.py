@@ -51,3 +51,14 @@ def test_a_dense_method_has_the_limit_that_it_has_in_evaluate(planner, method):
     log = ii.read_log(state=states, action=0 * states, reward=states, next_state=states[::-1])
     with pytest.raises(ValueError, match=f"Method {method} is dense.*limit of 1,048,576"):
         ii.plan(ii.fit(log), discount=0.5, start=0, planner=planner, method=method)
+
+
+def test_a_plan_with_no_choice_gains_exactly_nothing():
+    log = {
+        "state": [0] * 3,
+        "next_state": [0, 0, 1],
+        "reward": [1, 0, 2],
+        "terminated": [False, False, True],
+    }
+    best = ii.plan(ii.fit(log), discount=0.9, draws=64)
+    assert best.changes.empty and not best.posterior["posterior"]["gain"].any()

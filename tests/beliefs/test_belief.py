@@ -33,3 +33,8 @@ def test_a_thinned_table_is_that_of_the_steps_kept():
     np.testing.assert_array_equal(
         ours.representative[live], live[np.asarray(theirs.representative)[: len(live)]]
     )
+
+
+def test_a_part_of_a_log_keeps_its_rewards_in_float64():
+    encoded = ii.fit({"state": [0, 0], "next_state": [0, 0], "reward": [1e9 + 1, 5]}).padded
+    assert np.asarray(encoded.part(np.array([True, False])).stats.mean)[0] == 1e9 + 1

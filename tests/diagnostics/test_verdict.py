@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -47,3 +48,12 @@ def test_mistakes_are_named(exact, belief):
     for message, mistake in mistakes.items():
         with pytest.raises(ValueError, match=message):
             mistake()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::FutureWarning:induct")
+def test_every_check_takes_a_log_with_gaps():
+    path = Path(__file__).parents[1] / "data" / "faults" / "missed-visits.csv"
+    belief = ii.fit(path, gaps="missed", ends="cut")
+    verdict = ii.diagnose(ii.evaluate(belief, discount=0.9, draws=200), belief)
+    assert verdict.passed and list(verdict.not_run) == ["model-free"]
