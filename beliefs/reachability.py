@@ -144,7 +144,7 @@ class Reachability:
         source, target = source[taken.ravel()[pair]], target[taken.ravel()[pair]]
         loop = components(len(taken), source, target, "strong")
         is_known = np.bincount(pair, minlength=taken.size).reshape(taken.shape) > 0
-        leaves = (taken & ~is_known).any(1) | ~taken.any(1)
+        leaves = np.asarray((taken & ~is_known).any(1) | ~taken.any(1))
         leaves[source[loop[source] != loop[target]]] = True
         steps = np.bincount(loop, (encoded.visits * taken).sum(1)).clip(1).astype(int)
         return np.where(np.bincount(loop, leaves) > 0, 0, steps)[loop]

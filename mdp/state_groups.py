@@ -32,7 +32,7 @@ def find_state_groups(
     """The groups of a log's states. None if there is only one, or a gap may hide a way between two."""
     if steps.gaps is not None or not len(steps.pair):
         return None
-    state, goes_on = steps.pair // space.n_actions, np.asarray(space.allowed).any(1)
+    state, goes_on = steps.pair // space.n_actions, np.asarray(np.asarray(space.allowed).any(1))
     # After a step whose next state is unseen, the episode's next known state is still in its group.
     later = np.where(np.diff(episode, append=-1) == 0, np.roll(state, -1), state)
     after = np.where(steps.seen, steps.next_state, later)

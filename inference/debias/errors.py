@@ -56,7 +56,7 @@ class RewardNoise:
     def of(cls, space: Space, steps: Steps, stats: SufficientStats, rows: Rows) -> "RewardNoise":
         """From a log's steps, and the statistics that `tabulate` makes of them."""
         scatter = np.bincount(np.asarray(stats.pairs.index), stats.scatter, space.n_pairs + 1)[:-1]
-        cubes = np.zeros(space.n_pairs)
+        cubes: np.ndarray = np.zeros(space.n_pairs)
         if scatter.any():
             deviation = steps.reward - np.asarray(stats.mean)[outcome_slots(space, steps)]
             cubes = np.bincount(steps.pair, steps.times * deviation * deviation**2, space.n_pairs)

@@ -86,7 +86,7 @@ class Debiaser:
         needed = rows.of_pairs_numpy(allowed & ~estimated)
         if not request.with_q:
             needed &= np.any([each.used_rows for each in request.queries], 0)
-        ends = steps.seen & ~allowed.any(1)[steps.next_state]
+        ends = steps.seen & space.terminal[steps.next_state]
         never_stops = discount == 1 and query.horizon is None
         ending = never_stops * LEAST_ENDING_SHARE * np.average(ends, weights=steps.times)
         counts = CountModel.of(space, stats, rows, estimated)
@@ -105,7 +105,7 @@ def with_known_rewards(
     state, action = np.divmod(steps.pair, allowed.shape[1])
     reward = np.broadcast_to(known, (*allowed.shape, len(allowed)))[state, action, steps.next_state]
     if steps.continued is not None and known.shape[2] > 1:
-        went_on = steps.seen & allowed.any(1)[steps.next_state]
+        went_on = steps.seen & np.asarray(allowed.any(1))[steps.next_state]
         for censored, alike in (
             (~steps.seen, steps.seen),
             (~steps.seen & steps.continued, went_on),
