@@ -115,8 +115,7 @@ class Query:
         return states.broadcast(states.sum(abs(policy - self._frequencies()))) < 1e-12
 
     def _frequencies(self) -> Float[Array, "rows"]:
-        states, counts = self.rows.states, self.policy[0]
-        return counts / states.broadcast(states.sum(counts)).clip(1)
+        return self.rows.states.shares(self.policy[0])
 
     def _with_given(self, policy: RowPolicy) -> Float[Array, "#steps rows #draws"]:
         if self.given is None:

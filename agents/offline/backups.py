@@ -180,7 +180,7 @@ class LoggedBackups:
         else:
             limit = jnp.where(n < MIN_VISITS_TO_STAND_OUT, jnp.inf, limit)
         weight = tried / (error + spread * in_state)
-        share = weight / self._in_state(weight).clip(1e-300)
+        share = self.counts.rows.states.shares(weight)
         distance = self._in_state(share * mean) - mean
         pull = jnp.minimum(error * weight, limit / abs(distance).clip(1e-300))
         return Backups(

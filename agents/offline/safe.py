@@ -143,7 +143,7 @@ def _step_towards(
 ) -> ByStep:
     log_ratio = jnp.log(choice.clip(1e-300) / policy.clip(1e-300)).clip(-MAX_LOG_STEP, MAX_LOG_STEP)
     odds = policy * jnp.exp(2 / (jnp.maximum(index - LONG_STEPS, 0) + 4) * log_ratio)
-    short = odds / states.broadcast(states.sum(odds.T)).T.clip(1e-300)
+    short = states.shares(odds.T).T
     return jnp.where(index < LONG_STEPS, policy + LONG_STEP * (choice - policy), short)
 
 
@@ -155,7 +155,7 @@ def _soft_choice(
     def in_state(items: Array) -> Array:
         return states.broadcast(states.sum(items))
 
-    share = weight / in_state(weight).clip(1e-300)
+    share = states.shares(weight)
     # An error that a state's actions share is no reason to doubt which is best.
     own = backups.deviation - in_state(share[:, None] * backups.deviation)
     variance = in_state(share * (backups.variance + (own**2).mean(1)))
@@ -165,4 +165,4 @@ def _soft_choice(
     logit = jnp.where(weight > 0, (score - in_state(share * score)) / (TEMPERATURE * sd), -jnp.inf)
     largest = jax.ops.segment_max(logit, states.group, states.n_groups)
     odds = jnp.where(weight > 0, weight * jnp.exp(logit - states.broadcast(largest)), 0)
-    return odds / in_state(odds).clip(1e-300)
+    return states.shares(odds)

@@ -64,6 +64,12 @@ class Segments:
             return jnp.repeat(groups, self.width, 0)
         return take(groups, self.index)
 
+    def shares(self, items: Shaped[Array, "items *rest"]) -> Shaped[Array, "items *rest"]:
+        """Each item over its group's sum; 0 in a group whose items are all 0."""
+        # A tiny floor would not do: XLA may multiply it into an earlier divisor, where it underflows.
+        total = self.broadcast(self.sum(items))
+        return items / jnp.where(total == 0, 1, total)
+
     def merged(self, factor: int) -> "Segments":
         """Join every `factor` consecutive groups into one, as the pairs of a state join into it."""
         index = None if self.index is None else self.index // factor

@@ -59,7 +59,7 @@ TRANSITIONS = {
         0.25 * BACK + 0.75 * ON,
         [[True, True]] * 3,
     ),
-    "numpyro": TransitionCase(transition_model),
+    "numpyro": TransitionCase(transition_model, informed=np.ones_like(TRIED)),
 }
 REWARDS = {
     "hierarchical": RewardCase(priors.HierarchicalRewards()),
