@@ -16,7 +16,7 @@ from induct.data.log import Log
 from induct.data.policies import read_policy
 from induct.data.starts import count_starts
 from induct.inference.query import Proportions, Query
-from induct.mdp.rows import Rows
+from induct.mdp.rows import FEW_PAIRS, Rows
 from induct.mdp.space import PairMask
 from induct.models.linked import ValueModel
 
@@ -31,9 +31,8 @@ KNOWN_MODEL_DRAWS = 16
 MAX_DEFAULT_Q_VALUES = 5_000_000
 # A result of more numbers than this (4 GB) is refused.
 MAX_RESULT_VALUES = 500_000_000
-# On up to this many pairs, all rows are drawn if the policy uses over this share of them. That
-# costs little, and lets more questions share one compiled program.
-FEW_PAIRS, MOST_ROWS_USED = 1024, 0.7
+# On few pairs, all rows are drawn if the policy uses over this share of them.
+MOST_ROWS_USED = 0.7
 
 
 @dataclass(frozen=True, eq=False)

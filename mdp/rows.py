@@ -29,6 +29,8 @@ MAX_FIXED_WIDTH_OVERHEAD = 1.5
 # Up to this many items, a layout's length does not depend on its widest group. Otherwise similar
 # small logs would each be compiled, which takes longer than the faster layout saves.
 MAX_SMALL_LAYOUT = 4096
+# On up to this many pairs it costs little to make each a row, which lets more logs share a program.
+FEW_PAIRS = 1024
 
 
 @pytree

@@ -23,7 +23,7 @@ from induct.inference.debias.values import with_known_rewards
 from induct.inference.parallel import in_threads
 from induct.inference.progress import Progress, no_progress
 from induct.inference.query import Proportions, Query
-from induct.mdp.rows import Rows
+from induct.mdp.rows import FEW_PAIRS, Rows
 from induct.mdp.space import PairMask
 from induct.mdp.stats import SufficientStats
 from induct.mdp.steps import Steps
@@ -32,8 +32,6 @@ from induct.models.linked import ValueModel
 
 # With this many distinct outcomes in a log, memory is short, and planning does less at once.
 MANY_OUTCOMES = 500_000
-# On up to this many pairs all are rows, so that similar logs share compiled programs.
-FEW_PAIRS = 1024
 # The plans on the whole log and on each fold get seeds this far apart.
 PLAN_SEED_STRIDE = 7919
 
